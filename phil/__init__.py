@@ -1,0 +1,1 @@
+"""Phil definitions: one file a program, and the scopes that they share."""

@@ -1,0 +1,1 @@
+"""Friedel pairing, the error model, estimators and SAD phase probabilities."""

@@ -1,0 +1,1 @@
+"""The data types, shells, merging and the package's error."""

@@ -1,0 +1,1 @@
+"""The multiplayer phasing game: rules, storage, web application and page."""

@@ -1,0 +1,1 @@
+"""LLGI, LLG_FW, the exact target, sigma-A and placing a model."""

@@ -1,0 +1,1 @@
+"""Fcalc, bulk solvent, FFT maps, peaks and the translation function."""

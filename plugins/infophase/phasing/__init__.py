@@ -1,0 +1,1 @@
+"""Alignment, genomes and operators, fitness and density constraints."""

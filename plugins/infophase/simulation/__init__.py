@@ -1,0 +1,1 @@
+"""Crystals and sweeps with known truth."""

@@ -1,0 +1,1 @@
+"""The intensity prior, the posterior's moments and bits of information."""

@@ -1,0 +1,1 @@
+"""Several steps as one: SAD, batches, the executor and checkpoints."""
