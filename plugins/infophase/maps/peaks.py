@@ -1,0 +1,90 @@
+"""Peaks of a map."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from infophase.core.arrays import Floats, Ints
+from infophase.core.reflections import Rows
+from infophase.core.symmetry import Symmetry
+
+_NEIGHBOURS = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
+_CANDIDATES_PER_PEAK = 200  # grid points examined at first for each copy of each peak wanted
+
+
+@dataclass(frozen=True, eq=False)
+class Peaks(Rows):
+    """Peaks from the highest down."""
+
+    fractional: Floats  # (n, 3)
+    height: Floats  # in the map's units
+
+    def __len__(self) -> int:
+        return len(self.height)
+
+
+def find_peaks(
+    density: Floats, symmetry: Symmetry, n_peaks: int, min_distance: float = 1.0
+) -> Peaks:
+    """The highest peaks of a map of the cell, no two within `min_distance` A, symmetry included."""
+    n_copies = len(symmetry.rotations) * len(symmetry.centring)
+    maxima = local_maxima(density, 2 * n_peaks * n_copies)
+    kept: list[int] = []
+    remaining = np.arange(len(maxima))
+    while len(remaining) and len(kept) < n_peaks:
+        kept.append(remaining[0])
+        distance = distances(symmetry, maxima.fractional[remaining], maxima.fractional[kept[-1]])
+        remaining = remaining[distance > min_distance]
+    return maxima.select(np.array(kept, dtype=int))
+
+
+def local_maxima(density: Floats, n_peaks: int) -> Peaks:
+    """The highest local maxima of a periodic map, interpolated, with no regard to symmetry."""
+    flat = density.ravel()
+    n_candidates = _CANDIDATES_PER_PEAK * n_peaks
+    while True:
+        rank = max(flat.size - n_candidates, 0)
+        candidates = np.flatnonzero(flat >= np.partition(flat, rank)[rank])
+        points = np.column_stack(np.unravel_index(candidates, density.shape))
+        for step in _NEIGHBOURS:
+            points = points[_values(density, points) >= _values(density, points + step)]
+        if len(points) >= n_peaks or rank == 0:
+            break
+        n_candidates *= 8
+    points = points[np.argsort(-_values(density, points), kind="stable")[: 2 * n_peaks]]
+    peaks = _interpolate(density, points)
+    return peaks.select(np.argsort(-peaks.height, kind="stable")[:n_peaks])
+
+
+def distances(symmetry: Symmetry, sites: Floats, site: Floats) -> Floats:
+    """From each of `sites` to the nearest symmetry mate of `site`, in A. All are fractional."""
+    mates = (symmetry.rotations @ site + symmetry.translations)[:, None] + symmetry.centring
+    difference = sites[:, None] - mates.reshape(-1, 3)
+    vectors = (difference - np.rint(difference)) @ symmetry.orthogonalization.T
+    return np.sqrt(np.einsum("ijk,ijk->ij", vectors, vectors).min(axis=1))
+
+
+def _values(density: Floats, points: Ints) -> Floats:
+    return density[tuple(np.moveaxis(points % density.shape, -1, 0))]
+
+
+def _interpolate(density: Floats, points: Ints) -> Peaks:
+    """The top of the quadratic through each point and its neighbours."""
+
+    def at(step: Ints) -> Floats:
+        return _values(density, points + step).astype(float)
+
+    axes = np.eye(3, dtype=int)
+    centre = at(0 * axes[0])
+    slope = np.stack([(at(u) - at(-u)) / 2 for u in axes], axis=1)
+    curvature = np.empty((len(points), 3, 3))
+    for i, u in enumerate(axes):
+        curvature[:, i, i] = at(u) + at(-u) - 2 * centre
+        for j, v in enumerate(axes[:i]):
+            mixed = (at(u + v) + at(-u - v) - at(u - v) - at(v - u)) / 4
+            curvature[:, i, j] = curvature[:, j, i] = mixed
+    offset = -np.einsum("nij,nj->ni", np.linalg.pinv(curvature, hermitian=True), slope)
+    rise = np.einsum("ni,ni->n", slope, offset) / 2
+    sound = (np.abs(offset).max(axis=1) <= 1) & (rise >= 0)
+    return Peaks((points + offset * sound[:, None]) / density.shape % 1, centre + rise * sound)
