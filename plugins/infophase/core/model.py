@@ -79,7 +79,7 @@ class Model(Rows):
         structure = gemmi.Structure()
         if self.symmetry is not None:
             structure.cell, structure.spacegroup_hm = self.symmetry.cell, self.symmetry.symbol
-        atoms = structure.add_model(gemmi.Model(1))
+        atoms = structure.add_model(gemmi.Model(1))  # type: ignore[call-arg]
         elements = {name: gemmi.Element(name) for name in set(self.element.tolist())}
         tensors = self.u_aniso[:, _TENSOR_ROWS, _TENSOR_COLUMNS]
         columns = (self.labels, self.element, self.xyz, self.occupancy, self.b_iso, tensors)

@@ -54,7 +54,7 @@ def half_grid_index(hkl: Ints, shape: Shape) -> Ints:
 
 def structure_factors_of_map(density: Floats, hkl: Ints, volume: float) -> Complexes:
     """F(h), the integral of density * exp(2 pi i h.x), for any indices that the grid can hold."""
-    nx, ny, nz = density.shape
+    nx, ny = density.shape[:2]
     flipped = hkl[:, 2] < 0
     upper = np.where(flipped[:, None], -hkl, hkl)
     # One axis at a time, dropping the planes that no index needs.

@@ -1,7 +1,9 @@
 """Peaks of a map."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +25,18 @@ class Peaks(Rows):
     def __len__(self) -> int:
         return len(self.height)
 
+    def distinct(
+        self, measure: Callable[[Floats, Floats], Floats], min_distance: float, most: int
+    ) -> "Peaks":
+        """Those that are not near a higher one; `measure` gives the distances of many from one."""
+        kept: list[int] = []
+        remaining = np.arange(len(self))
+        while len(remaining) and len(kept) < most:
+            kept.append(remaining[0])
+            distance = measure(self.fractional[remaining], self.fractional[kept[-1]])
+            remaining = remaining[distance > min_distance]
+        return self.select(np.array(kept, dtype=int))
+
 
 def find_peaks(
     density: Floats, symmetry: Symmetry, n_peaks: int, min_distance: float = 1.0
@@ -30,13 +44,7 @@ def find_peaks(
     """The highest peaks of a map of the cell, no two within `min_distance` A, symmetry included."""
     n_copies = len(symmetry.rotations) * len(symmetry.centring)
     maxima = local_maxima(density, 2 * n_peaks * n_copies)
-    kept: list[int] = []
-    remaining = np.arange(len(maxima))
-    while len(remaining) and len(kept) < n_peaks:
-        kept.append(remaining[0])
-        distance = distances(symmetry, maxima.fractional[remaining], maxima.fractional[kept[-1]])
-        remaining = remaining[distance > min_distance]
-    return maxima.select(np.array(kept, dtype=int))
+    return maxima.distinct(partial(distances, symmetry), min_distance, n_peaks)
 
 
 def local_maxima(density: Floats, n_peaks: int) -> Peaks:

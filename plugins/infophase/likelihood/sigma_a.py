@@ -1,0 +1,56 @@
+"""Sigma-A as a smooth curve fitted by likelihood."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from infophase.core.arrays import Floats
+from infophase.likelihood.optimiser import maximise
+from infophase.likelihood.targets import Target
+
+LARGEST_SIGMA_A = 0.9999
+_REFLECTIONS_PER_KNOT = 120
+_MOST_KNOTS = 16
+_BEND = 0.5  # the prior's standard deviation of the logit's second difference, knot to knot
+_SLOPE = 2.0  # and of its first difference
+_TRIALS = np.array([-3.0, -1.5, 0.0, 1.5, 3.0, 5.0])  # logits, for the starting curve
+
+
+def logistic(logit: Floats) -> Floats:
+    return (1 + np.tanh(logit / 2)) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class SigmaACurve:
+    """Sigma-A whose logit is linear in 1/d between knots, and constant beyond them."""
+
+    knots: Floats  # 1/d
+    logits: Floats
+
+    def at(self, s_squared: Floats) -> Floats:
+        return LARGEST_SIGMA_A * logistic(np.interp(np.sqrt(s_squared), self.knots, self.logits))
+
+
+def fit_sigma_a(target: Target, e_calc: Floats, s_squared: Floats) -> SigmaACurve:
+    """The most likely curve, under a weak prior that carries it smoothly through weak shells."""
+    s = np.sqrt(s_squared)
+    n_knots = int(np.clip(len(s) // _REFLECTIONS_PER_KNOT, 2, _MOST_KNOTS))
+    knots = np.linspace(s.min(), s.max() * (1 + 1e-6), n_knots)
+    position = (s - knots[0]) / (knots[1] - knots[0])
+    basis = np.maximum(1 - np.abs(position - np.arange(n_knots)[:, None]), 0)
+    first, second = (np.diff(np.eye(n_knots), order, axis=0) for order in (1, 2))
+    penalty = first.T @ first / _SLOPE**2 + second.T @ second / _BEND**2
+
+    def gains_and_slopes(logits: Floats) -> tuple[Floats, Floats]:
+        share = logistic(logits @ basis)
+        terms = target.terms(e_calc, LARGEST_SIGMA_A * share)
+        return terms.llg, terms.d_sigma_a * LARGEST_SIGMA_A * share * (1 - share)
+
+    def objective(logits: Floats) -> tuple[float, Floats]:
+        gains, slopes = gains_and_slopes(logits)
+        return gains.sum() - logits @ penalty @ logits / 2, basis @ slopes - penalty @ logits
+
+    trials = [basis @ target.llg(e_calc, sigma_a) for sigma_a in logistic(_TRIALS)]
+    start = _TRIALS[np.argmax(trials, axis=0)]
+    information = (basis * gains_and_slopes(start)[1] ** 2) @ basis.T + penalty
+    return SigmaACurve(knots, maximise(objective, start, information + 0.01 * np.eye(n_knots)))
