@@ -58,7 +58,7 @@ def _solve_congruences(group: Symmetry, offsets: Floats) -> Floats:
     points = _TWELFTHS
     for rotation, offset in zip(group.rotations, offsets, strict=True):
         residual = (points - points @ rotation.T - offset)[:, None] - group.centring
-        points = points[_is_whole(residual).all(axis=2).any(axis=1)]
+        points = points[np.any(np.all(_is_whole(residual), axis=2), axis=1)]
     return points
 
 

@@ -1,0 +1,71 @@
+"""The one blind proof that very low resolution allows: a few point atoms explain the amplitudes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from infophase.core.arrays import Complexes, Floats, Ints
+from infophase.core.reflections import Reflections
+from infophase.maps.fourier import symmetry_mates
+from infophase.maps.peaks import find_peaks
+from infophase.phasing.gray_genes import GrayGenes
+
+_REFLECTIONS_PER_ATOM = 16  # four to each parameter
+_MOST_ATOMS = 4
+_CYCLES = 8
+_EXPLAINED_R = 0.08
+_EXPLAINED_SHARE = 0.2  # of the R factor against a constant, so that flat data prove nothing
+
+
+@dataclass(frozen=True, eq=False)
+class PointAtoms:
+    """Atoms with no fall-off in resolution: a fit to heavy atoms, but never to an envelope."""
+
+    count: int
+    factors: Complexes
+    r_factor: float
+    explains_data: bool
+
+
+def fit_point_atoms(genes: GrayGenes, genome: Ints) -> PointAtoms:
+    """The fewest atoms, from a map's highest peaks, that explain the data; else the best fit."""
+    factors = genes.factors(genes.upright(genome[None]))
+    reflections, observed = genes.reflections, np.abs(factors[0])
+    r_constant = _r_factor(observed, np.ones(len(observed)))
+    enough = min(_EXPLAINED_R, _EXPLAINED_SHARE * r_constant)
+    most = min(len(reflections) // _REFLECTIONS_PER_ATOM, _MOST_ATOMS)
+    best = PointAtoms(0, factors[0], 1.0, False)
+    if most == 0:
+        return best
+    spacing = reflections.d_spacing.min() / 2
+    peaks = find_peaks(genes.maps(factors)[0], reflections.symmetry, most, spacing)
+    for count in range(1, len(peaks) + 1):
+        calculated = _refine(reflections, observed, peaks.fractional[:count], peaks.height[:count])
+        r_factor = _r_factor(observed, np.abs(calculated))
+        if r_factor < best.r_factor:
+            best = PointAtoms(count, calculated, r_factor, r_factor < enough)
+        if best.explains_data:
+            break
+    return best
+
+
+def _refine(
+    reflections: Reflections, observed: Floats, sites: Floats, heights: Floats
+) -> Complexes:
+    """Structure factors after Gauss-Newton cycles on the positions and weights."""
+    mates, turns = symmetry_mates(reflections)
+    for _ in range(_CYCLES):
+        waves = np.exp(2j * np.pi * mates @ sites.T) * turns.conj()[..., None]
+        atoms = waves.sum(axis=0)
+        heights = heights * observed.sum() / np.abs(atoms @ heights).sum()
+        calculated = atoms @ heights
+        moves = 2j * np.pi * np.einsum("ona,onx,a->nax", waves, mates, heights)
+        slopes = np.concatenate([atoms[..., None], moves], axis=2).reshape(len(observed), -1)
+        design = (slopes * np.exp(-1j * np.angle(calculated))[:, None]).real
+        step = np.linalg.lstsq(design, observed - np.abs(calculated), 1e-4)[0].reshape(-1, 4)
+        heights, sites = np.abs(heights + step[:, 0]), sites + step[:, 1:]
+    return calculated
+
+
+def _r_factor(observed: Floats, calculated: Floats) -> float:
+    return float(np.abs(observed / observed.sum() - calculated / calculated.sum()).sum())

@@ -1,0 +1,165 @@
+"""The `published` and `envelope` modes."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import skew
+
+from infophase.core.errors import InfophaseError
+from infophase.core.model import Model
+from infophase.core.reflections import Reflections
+from infophase.core.symmetry import Symmetry
+from infophase.maps.fourier import MapGrid
+from infophase.maps.structure_factors import structure_factors
+from infophase.phasing.gray_genes import GrayGenes
+from infophase.phasing.low_resolution import LowResolutionOptions, phase_low_resolution
+from infophase.phasing.origins import centric_phases
+from infophase.simulation.puzzles import make_puzzle
+
+CRYSTALS = [
+    Symmetry((70, 50, 60, 90, 105, 90), "C 1 2 1"),
+    Symmetry((60, 60, 90, 90, 90, 90), "P 43 21 2"),
+    Symmetry((70, 70, 50, 90, 90, 120), "P 61"),
+    Symmetry((110, 110, 110, 90, 90, 90), "I 21 3"),
+]
+
+
+def solve(puzzle, **options):
+    options = LowResolutionOptions(**options)
+    return phase_low_resolution(puzzle.reflections, puzzle.amplitudes, options, puzzle.truth)
+
+
+def crystal_of(symmetry, sites):
+    reflections = Reflections(symmetry, symmetry.complete_set(8.0))
+    return reflections, structure_factors(Model.from_sites(symmetry, sites), reflections)
+
+
+@pytest.mark.parametrize(("kind", "count", "d_min"), [("two_atoms", 37, 25), ("protein", 67, 18)])
+def test_puzzles_have_the_papers_sizes(kind, count, d_min):
+    puzzle = make_puzzle(kind, seed=3)
+    assert (len(puzzle.reflections), puzzle.reflections.symmetry.symbol) == (count, "P 1")
+    assert d_min <= puzzle.reflections.d_spacing.min() < 1.1 * d_min
+    assert not np.allclose(puzzle.amplitudes, make_puzzle(kind, seed=4).amplitudes, rtol=0.01)
+
+
+def test_genes_are_a_gray_code_of_whole_degrees():
+    reflections = Reflections(Symmetry((400, 9, 9, 90, 90, 90), "P 1"), np.eye(3, dtype=int))
+    genes = GrayGenes(reflections, np.ones(3))
+    degrees = np.tile(np.arange(360)[:, None], 3)
+    codes = genes.encode(np.radians(degrees))
+    assert codes.max() < 2**9
+    assert (np.bitwise_count(codes[1:] ^ codes[:-1]) == 1).all()
+    np.testing.assert_allclose(np.degrees(genes.phases(codes)), degrees, atol=1e-9)
+
+
+@given(st.sampled_from(CRYSTALS), st.integers(0, 999))
+def test_operators_keep_centric_phases_and_skewness_is_the_maps(symmetry, seed):
+    rng = np.random.default_rng(seed)
+    reflections = Reflections(symmetry, symmetry.complete_set(16.0))
+    genes = GrayGenes(reflections, rng.random(len(reflections)), mutation_rate=1.0)
+    first, second = genes.random(2, rng), genes.random(2, rng)
+    children = genes.mutate(genes.cross(first, genes.align(second, first), rng), rng)
+    offset = (genes.phases(children) - centric_phases(reflections))[:, reflections.centric]
+    np.testing.assert_allclose(np.sin(offset), 0, atol=1e-9)
+    fine = MapGrid(reflections, sampling=5).to_map(genes.factors(children)[0])
+    assert genes.skewness(children)[0] == pytest.approx(skew(fine.ravel()), abs=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["two_atoms", "protein"])
+def test_control_converges_as_in_fig_3(kind):
+    results = [
+        solve(make_puzzle(kind, seed), mode="published", fitness="phase_error", seed=seed)
+        for seed in range(3)
+    ]
+    assert np.median([result.generations[20].mean_phase_error for result in results]) < 30
+    assert all(result.generations[0].mean_phase_error > 55 for result in results)
+    assert np.median([result.generations[20].phase_error_spread for result in results]) > 5
+    assert not any(result.solved for result in results)
+
+
+def test_skewness_alone_fails_on_the_protein():
+    result = solve(make_puzzle("protein"), mode="published")
+    assert result.generations[-1].mean_skewness > 1
+    assert result.generations[-1].mean_phase_error > 50
+    assert not result.solved
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_two_atoms_are_solved_blind(seed):
+    result = solve(make_puzzle("two_atoms", seed), seed=seed)
+    assert result.solved
+    assert result.agreement.phase_error < 15
+    assert np.median(result.fom) > 0.9
+
+
+@pytest.mark.parametrize("symmetry", CRYSTALS[:3], ids=lambda symmetry: symmetry.symbol)
+def test_an_atom_is_found_in_other_space_groups(symmetry):
+    reflections, truth = crystal_of(symmetry, [0.13, 0.31, 0.22])
+    result = phase_low_resolution(reflections, np.abs(truth), reference=truth)
+    assert result.solved
+    assert result.agreement.map_cc > 0.95
+
+
+@pytest.mark.parametrize("symmetry", CRYSTALS, ids=lambda symmetry: symmetry.symbol)
+def test_an_envelope_is_never_solved(symmetry):
+    ball = np.random.default_rng(0).normal(0, 5, (300, 3)) @ symmetry.fractionalization.T
+    reflections, truth = crystal_of(symmetry, ball + np.array([0.13, 0.31, 0.22]))
+    options = LowResolutionOptions(n_generations=2)
+    result = phase_low_resolution(reflections, np.abs(truth), options, truth)
+    assert not result.solved
+    assert result.fom.max() <= result.baseline.map_cc
+    assert f"{result.baseline.map_cc:.2f}" in result.verdict
+    assert result.reflections.d_spacing.min() > np.delete(reflections.d_spacing, result.rows).max()
+
+
+def test_flat_amplitudes_prove_nothing():
+    reflections = make_puzzle("two_atoms").reflections
+    amplitudes = np.random.default_rng(0).normal(1, 0.03, len(reflections))
+    options = LowResolutionOptions(n_generations=1)
+    assert not phase_low_resolution(reflections, amplitudes, options).solved
+
+
+@pytest.mark.parametrize("mode", ["published", "envelope"])
+def test_reference_scale_and_row_order_change_nothing(mode):
+    puzzle = make_puzzle("protein")
+    measured = solve(puzzle, mode=mode, n_generations=2)
+    order = np.random.default_rng(0).permutation(67)
+    options = LowResolutionOptions(mode=mode, n_generations=2)
+    blind = phase_low_resolution(
+        puzzle.reflections.select(order), 2.0**30 * puzzle.amplitudes[order], options
+    )
+    np.testing.assert_array_equal(blind.phase, measured.phase)
+    np.testing.assert_array_equal(blind.fom, measured.fom)
+    assert blind.agreement is None
+
+
+def test_baseline_is_what_the_founders_reach():
+    result = solve(make_puzzle("protein"), mode="published", n_generations=0)
+    assert result.baseline.phase_error == pytest.approx(
+        result.generations[0].mean_phase_error, abs=2
+    )
+    assert result.baseline.phase_error < 80
+
+
+def test_progress_can_stop_the_search():
+    puzzle = make_puzzle("protein")
+    result = phase_low_resolution(
+        puzzle.reflections, puzzle.amplitudes, progress=lambda record: record.generation == 1
+    )
+    assert len(result.generations) == 2
+
+
+def test_bad_input_is_refused():
+    puzzle = make_puzzle("two_atoms")
+    control = LowResolutionOptions("published", "phase_error")
+    with pytest.raises(InfophaseError, match="give a reference"):
+        phase_low_resolution(puzzle.reflections, puzzle.amplitudes, control)
+    with pytest.raises(InfophaseError, match="Fewer than"):
+        phase_low_resolution(puzzle.reflections, 0 * puzzle.amplitudes)
+    with pytest.raises(InfophaseError, match="too few phases"):
+        phase_low_resolution(puzzle.reflections, puzzle.amplitudes, reference=0 * puzzle.truth)
+    symmetry = puzzle.reflections.symmetry
+    many = Reflections(symmetry, symmetry.complete_set(6.0))
+    with pytest.raises(InfophaseError, match="at most"):
+        phase_low_resolution(many, np.ones(len(many)), LowResolutionOptions(n_reflections=2000))
