@@ -1,0 +1,49 @@
+"""The overall B tensor. Intensities fall as exp(-s'Bs/2), with |s| = 1/d and Cartesian axes."""
+
+import numpy as np
+
+from infophase.core.arrays import Floats, Ints
+from infophase.core.symmetry import Symmetry
+
+_ROW, _COLUMN = np.triu_indices(3)
+
+
+def allowed_anisotropy(symmetry: Symmetry) -> Floats:
+    """(k, 3, 3): an orthonormal basis of the traceless tensors that the point group allows."""
+    rotations = symmetry.orthogonalization @ symmetry.rotations @ symmetry.fractionalization
+    units = np.zeros((6, 3, 3))
+    units[range(6), _ROW, _COLUMN] = units[range(6), _COLUMN, _ROW] = 1
+    averaged = np.einsum("rij,ujk,rlk->uil", rotations, units, rotations) / len(rotations)
+    averaged -= np.einsum("uii,jk->ujk", averaged, np.eye(3) / 3)
+    _, sizes, directions = np.linalg.svd(averaged.reshape(6, 9), full_matrices=False)
+    return directions[sizes > 0.1].reshape(-1, 3, 3)
+
+
+def tensor_exponents(symmetry: Symmetry, hkl: Ints, tensors: Floats) -> Floats:
+    """(k, n): -s'Bs/2 for each tensor B and reflection."""
+    fractional = symmetry.fractionalization @ tensors @ symmetry.fractionalization.T
+    weights = fractional[:, _ROW, _COLUMN] * np.where(_ROW == _COLUMN, -0.5, -1)
+    indices = hkl.T.astype(float, order="C")
+    return weights @ (indices[_ROW] * indices[_COLUMN])
+
+
+def principal_axes(symmetry: Symmetry, b_tensor: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues of B, smallest first, and their unit axes as rows.
+
+    Where eigenvalues are equal, the axes are those nearest to c* and a*.
+    """
+    a_star, _, c_star = (row / np.linalg.norm(row) for row in symmetry.fractionalization)
+    tie_break = 1e-4 * (np.outer(c_star, c_star) - np.outer(a_star, a_star))
+    axes = np.linalg.eigh(b_tensor + tie_break)[1].T
+    return np.linalg.eigvalsh(b_tensor), axes
+
+
+def name_direction(symmetry: Symmetry, axis: Floats) -> str:
+    """A Cartesian direction in reciprocal axes, such as `0.71a* - 0.71c*`."""
+    lengths = np.linalg.norm(symmetry.fractionalization, axis=1)
+    parts = axis @ symmetry.orthogonalization * lengths
+    parts /= np.linalg.norm(parts) * np.sign(parts[np.abs(parts).argmax()])
+    terms = [(part, name) for part, name in zip(parts, "abc", strict=True) if abs(part) > 0.05]
+    if len(terms) == 1:
+        return f"{terms[0][1]}*"
+    return " + ".join(f"{part:.2f}{name}*" for part, name in terms).replace("+ -", "- ")
