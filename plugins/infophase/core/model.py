@@ -73,13 +73,14 @@ class Model(Rows):
         table = np.reshape(numbers, (-1, 11))
         u_aniso = table[:, 5:][:, [[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
         element = np.array(elements, dtype="U2")
-        return cls(symmetry, table[:, :3], element, *table.T[3:5], u_aniso, np.array(labels, LABEL))
+        xyz, occupancy, b_iso = table[:, :3], table[:, 3], table[:, 4]
+        return cls(symmetry, xyz, element, occupancy, b_iso, u_aniso, np.array(labels, LABEL))
 
     def as_gemmi(self) -> gemmi.Structure:
         structure = gemmi.Structure()
         if self.symmetry is not None:
             structure.cell, structure.spacegroup_hm = self.symmetry.cell, self.symmetry.symbol
-        atoms = structure.add_model(gemmi.Model(1))  # type: ignore[call-arg]
+        atoms = structure.add_model(gemmi.Model(1))
         elements = {name: gemmi.Element(name) for name in set(self.element.tolist())}
         tensors = self.u_aniso[:, _TENSOR_ROWS, _TENSOR_COLUMNS]
         columns = (self.labels, self.element, self.xyz, self.occupancy, self.b_iso, tensors)

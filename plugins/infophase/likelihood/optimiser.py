@@ -41,3 +41,20 @@ def maximise(
             inverse = 2 * inverse  # still on the convex foot of the peak
         parameters, value, gradient = parameters + step, new_value, new_gradient
     return parameters
+
+
+def maximise_by_scores(
+    objective: Objective, start: Floats, longest_step: float = 1.0, tolerance: float = 0.005
+) -> Floats:
+    """The same for an objective that gives each reflection's gradient, (n_parameters, n).
+
+    The scatter of those gradients estimates the Hessian. A parameter of no effect stays put.
+    """
+    first = objective(start)
+
+    def summed(parameters: Floats) -> tuple[float, Floats]:
+        value, scores = first if parameters is start else objective(parameters)
+        return value, scores.sum(axis=1)
+
+    information = first[1] @ first[1].T + 0.01 * np.eye(len(start))
+    return maximise(summed, start, information, longest_step, tolerance)

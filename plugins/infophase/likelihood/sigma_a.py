@@ -8,7 +8,7 @@ from infophase.core.arrays import Floats
 from infophase.likelihood.optimiser import maximise
 from infophase.likelihood.targets import Target
 
-LARGEST_SIGMA_A = 0.9999
+LARGEST_SIGMA_A = 0.999999
 _REFLECTIONS_PER_KNOT = 120
 _MOST_KNOTS = 16
 _BEND = 0.5  # the prior's standard deviation of the logit's second difference, knot to knot

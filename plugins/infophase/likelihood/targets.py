@@ -82,7 +82,7 @@ class RiceTarget(Target):
         sigma_e: Floats | float = 0.0,
         d_obs: Floats | float = 1.0,
     ) -> "RiceTarget":
-        """Any normalised amplitudes: `sigma_e` inflates the variance, and `d_obs` lowers sigma-A."""
+        """Normalised amplitudes: `sigma_e` inflates the variance, and `d_obs` lowers sigma-A."""
         nu = 1 - 0.5 * centric
         spread = 1 + 2 * nu * np.square(sigma_e)
         null = -nu * (e_obs**2 / spread + np.log(spread))
@@ -91,6 +91,10 @@ class RiceTarget(Target):
     def figure_of_merit(self, e_calc: Floats, sigma_a: Floats | float) -> Floats:
         """The expected cosine of the error in the calculated phase."""
         return self._rice(e_calc, self.d_obs * sigma_a).bessel.ratio
+
+    def perfect(self, e_true: Floats) -> Floats:
+        """The gain of a perfect model, for any number of trial amplitudes (..., n)."""
+        return self._rice(e_true, self.d_obs).log_density - self.null
 
     def search_weights(self, sigma_a: Floats, e_expected: Floats | float = 1.0) -> Floats:
         """The slope by Ec^2 at its expected value: the weights of a translation function."""

@@ -127,7 +127,7 @@ class TranslationFunction:
     @cached_property
     def _origins(self) -> Floats:
         """The shifts on a grid that change no amplitude."""
-        steps = np.indices(np.where(np.array(self.shape) > 1, _ORIGIN_GRID, 1)).reshape(3, -1).T
+        steps = np.indices([_ORIGIN_GRID if n > 1 else 1 for n in self.shape]).reshape(3, -1).T
         return steps[self.distances(steps / _ORIGIN_GRID) < 1e-6] / _ORIGIN_GRID
 
 
