@@ -1,0 +1,102 @@
+"""The cell and space group: the file's unless the user gives others, and checked."""
+
+from collections.abc import Sequence
+
+import gemmi
+import numpy as np
+
+from infophase.core.arrays import Floats
+from infophase.core.errors import InfophaseError
+from infophase.core.symmetry import Symmetry
+from infophase.files.limits import CELL_EDGE_RANGE
+from infophase.files.table import ReadOptions
+
+_METRIC_TOLERANCE = 0.03  # about 3% between edges that should be equal, or 2 degrees
+_LEAST_VOLUME_SQUARED = 1e-3  # of a cell with edges of 1
+
+
+def settle_symmetry(
+    cell: Sequence[float] | None, space_group: str | None, options: ReadOptions
+) -> Symmetry:
+    """The symmetry to work in, given what the file says (None where it says nothing)."""
+    if cell is not None and (max(cell[:3]) <= 1 or not np.isfinite(cell).all()):
+        cell = None  # the usual placeholders
+    cell = cell if options.unit_cell is None else options.unit_cell
+    symbol = options.space_group or space_group
+    if cell is None or not symbol:
+        lacking = {
+            "unit cell": 'unit_cell="a b c alpha beta gamma"' if cell is None else "",
+            "space group": "" if symbol else "space_group=SYMBOL",
+        }
+        raise InfophaseError(
+            f"has no {' and no '.join(name for name, remedy in lacking.items() if remedy)}; "
+            f"give {' and '.join(filter(None, lacking.values()))}."
+        )
+    parameters = tuple(float(value) for value in cell)
+    _check_cell(parameters)
+    return _constrained(Symmetry(parameters, _find_space_group(symbol, parameters).xhm()))
+
+
+def cells_agree(first: Symmetry, second: Symmetry, tolerance: float = 0.1) -> bool:
+    """Whether two cells could be of one crystal form: by default, edges within about 5%."""
+    return _metric_difference(_metric(first.parameters), _metric(second.parameters)) < tolerance
+
+
+def describe_cell(parameters: Sequence[float]) -> str:
+    return " ".join(f"{value:.5g}" for value in parameters)
+
+
+def _check_cell(parameters: tuple[float, ...]) -> None:
+    shortest, longest = CELL_EDGE_RANGE
+    if not (
+        len(parameters) == 6
+        and all(shortest <= edge <= longest for edge in parameters[:3])
+        and all(0 < angle < 180 for angle in parameters[3:])
+        and np.linalg.det(_metric((1, 1, 1, *parameters[3:]))) > _LEAST_VOLUME_SQUARED
+    ):
+        raise InfophaseError(
+            f"the unit cell {describe_cell(parameters)} is impossible, or has an edge outside "
+            f"{shortest:g} to {longest:g} A; give the right one with unit_cell."
+        )
+
+
+def _find_space_group(symbol: str, cell: tuple[float, ...]) -> gemmi.SpaceGroup:
+    """The cell's angles tell which axes an R lattice is on."""
+    found = None
+    if symbol.isascii() and symbol.isdigit():
+        found = gemmi.find_spacegroup_by_number(int(symbol)) if 0 < int(symbol) < 10000 else None
+        if found and found.ext in ("H", "R"):
+            found = gemmi.find_spacegroup_by_name(found.hm, cell[3], cell[5])
+    elif symbol.isascii() and symbol[0].isalpha():
+        found = gemmi.find_spacegroup_by_name(symbol, cell[3], cell[5])
+    if found is None:
+        raise InfophaseError(f"the space group {symbol!r} is not known; give it with space_group.")
+    return found
+
+
+def _constrained(symmetry: Symmetry) -> Symmetry:
+    """The nearest cell that has the symmetry exactly."""
+    metric, rotations = _metric(symmetry.parameters), symmetry.rotations
+    average = (rotations.transpose(0, 2, 1) @ metric @ rotations).mean(axis=0)
+    difference = _metric_difference(metric, average)
+    if difference > _METRIC_TOLERANCE:
+        raise InfophaseError(
+            f"the unit cell {describe_cell(symmetry.parameters)} does not fit space group "
+            f"{symmetry.symbol}; correct one of them with unit_cell or space_group."
+        )
+    if difference < 1e-9:
+        return symmetry
+    edges = np.sqrt(np.diag(average))
+    angles = np.degrees(np.arccos((average / np.outer(edges, edges))[[1, 0, 0], [2, 2, 1]]))
+    return Symmetry(tuple(np.round([*edges, *angles], 6).tolist()), symmetry.symbol)
+
+
+def _metric(parameters: Sequence[float]) -> Floats:
+    alpha, beta, gamma = np.cos(np.radians(parameters[3:]))
+    cosines = np.array([[1, gamma, beta], [gamma, 1, alpha], [beta, alpha, 1]])
+    return cosines * np.outer(parameters[:3], parameters[:3])
+
+
+def _metric_difference(first: Floats, second: Floats) -> float:
+    edges = np.sqrt(np.diag(first))
+    return float(np.abs((first - second) / np.outer(edges, edges)).max())

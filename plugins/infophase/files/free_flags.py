@@ -1,0 +1,68 @@
+"""Free flags: recognising a file's, matching another file's, and making new ones."""
+
+import re
+
+import gemmi
+import numpy as np
+
+from infophase.core.arrays import Bools
+from infophase.core.indexing import MAX_OBLIQUITY
+from infophase.core.reflections import Reflections
+from infophase.files.table import Column, Table
+
+_LABEL = re.compile(r"(?i)free|^test$|^r?flags?$|^cross")
+
+
+def free_rows(table: Table) -> tuple[Bools | None, str]:
+    """The rows of the test set, and a sentence for the log; None if there is no test set.
+
+    Where one value marks most rows (CNS, Phenix, SHELX, XDSCONV, mmCIF), the next commonest marks
+    the test set. Where there are many equal sets (CCP4), it is set 0.
+    """
+    columns = [c for c in table.columns if c.mtz_type in "IR" and _LABEL.search(c.label)]
+    for column in columns:
+        if table.scan is not None and column.label == "FLAG":  # the integration's warnings
+            continue
+        flags = np.asarray(column.values, dtype=np.float32)
+        values, counts = np.unique(flags[np.isfinite(flags)], return_counts=True)
+        if len(values) > 2 and values[0] < 0:  # CNS marks unused reflections with -1
+            values, counts = values[1:], counts[1:]
+        if len(values) < 2 or (values != np.rint(values)).any():
+            continue
+        order = np.argsort(-counts, kind="stable")
+        test = values[order[1]] if counts.max() > counts.sum() / 2 else values[0]
+        free = flags == test
+        return free, f"Test set: {column.label} = {test:g}, {free.mean():.1%} of the rows."
+    return None, ""
+
+
+def free_column(free: Bools) -> Column:
+    """Flags in the convention of CCP4 and the PDB: 0 for the test set."""
+    return Column("FreeR_flag", "I", ~free)
+
+
+def make_free_flags(reflections: Reflections, fraction: float = 0.05, seed: int = 0) -> Bools:
+    """A new test set. Reflections related by the lattice's symmetry share a flag.
+
+    So no twin law joins a test reflection to a working one, the set is the same in every
+    alternative indexing, and it does not depend on which other reflections were measured.
+    """
+    symmetry = reflections.symmetry
+    centring = symmetry.space_group.centring_type()
+    if symmetry.space_group.ext == "R":
+        centring = "P"
+    lattice = gemmi.find_lattice_symmetry(symmetry.cell, centring, MAX_OBLIQUITY)
+    radix = np.array([1 << 32, 1 << 16, 1])
+    key = np.zeros(len(reflections), dtype=np.int64)
+    for operator in lattice.sym_ops:
+        packed = reflections.hkl @ (np.array(operator.rot) @ radix)
+        key = np.maximum(key, np.abs(packed))
+    return _uniform_hash(key.astype(np.uint64), seed) < fraction
+
+
+def _uniform_hash(key: np.ndarray, seed: int) -> np.ndarray:
+    """A number in [0, 1) for each key, by multiplying with random odd numbers and folding."""
+    for multiplier in np.random.default_rng(seed).integers(1 << 64, size=3, dtype=np.uint64):
+        key = key * (multiplier | np.uint64(1))
+        key ^= key >> np.uint64(32)
+    return key / 2.0**64

@@ -1,0 +1,165 @@
+"""Writing MTZ files: the user's rows and columns as they came, and ours beside them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import gemmi
+import numpy as np
+
+from infophase import __version__
+from infophase.core.arrays import Bools, Ints
+from infophase.core.phases import Mates
+from infophase.core.reflections import Reflections
+from infophase.files.cleaning import MergedInput
+from infophase.files.free_flags import free_column, free_rows
+from infophase.files.table import BASE_DATASET, OUR_SOURCE, Column, Dataset, Table
+
+__all__ = ["Column", "write_mtz"]
+
+_SUFFIX = "_infophase"
+_MOST_HISTORY_LINES = 30
+_LINE_LENGTH = 80
+_CHUNK = 4096  # rows at a time, so that interleaving the columns stays in the cache
+
+
+def write_mtz(
+    path: Path | str,
+    reflections: Reflections,
+    columns: Sequence[Column],
+    source: MergedInput | None = None,
+    *,
+    keep: Bools | None = None,
+    free: Bools | None = None,
+    wavelength: float | None = None,
+    history: Sequence[str] = (),
+) -> list[str]:
+    """Write columns that have one value for each of `reflections`; return notes for the log.
+
+    The file has the space group of `reflections`, which may be the enantiomorph of the source's.
+
+    source: its rows and columns are kept. Ours are NaN in rows that `reflections` lacks, and
+        reflections that it lacks become further rows.
+    keep: write only the rows of these reflections.
+    free: a test set to write, unless the source has one.
+    """
+    if source is None:
+        table = Table(reflections.symmetry, reflections.hkl, [], wavelength=wavelength)
+        dataset, place = Dataset(wavelength=wavelength), np.arange(len(reflections))
+    else:
+        table, place = _align(source, reflections)
+        dataset = source.observed.dataset
+    if keep is not None:
+        rows = (place >= 0) & keep[place]
+        table, place = table.select(rows), place[rows]
+    if free is not None and free_rows(table)[0] is None:
+        columns = [*columns, free_column(free)]
+
+    ours = [
+        replace(column, dataset=dataset, source=OUR_SOURCE)
+        for column in _in_rows(columns, reflections, table.hkl, place)
+    ]
+    observed = source.observed.columns if source else ()
+    merged, notes = _beside(table.columns, ours, {column.label for column in observed})
+    lines = [f"From infophase {__version__}", *history, *table.history]
+    table = replace(table, symmetry=reflections.symmetry, columns=merged, history=lines)
+    Path(path).write_bytes(as_gemmi(table).write_to_bytes())  # gemmi's own writer hides a full disk
+    return notes
+
+
+def _align(source: MergedInput, reflections: Reflections) -> tuple[Table, Ints]:
+    """The source's table, with a row for every reflection, and each row's reflection or -1."""
+    table, analysed = source.table, source.data.reflections
+    if np.array_equal(reflections.hkl, analysed.hkl):
+        return table, source.reflection_of_row
+    place = reflections.find(table.hkl)
+    place[(source.reflection_of_row < 0) & (analysed.find(table.hkl) >= 0)] = -1
+    new = np.setdiff1d(np.arange(len(reflections)), place)
+    blank = np.full(len(new), np.nan, dtype=np.float32)
+    columns = [replace(c, values=np.concatenate([c.values, blank])) for c in table.columns]
+    hkl = np.concatenate([table.hkl, reflections.hkl[new]])
+    return replace(table, hkl=hkl, columns=columns), np.concatenate([place, new])
+
+
+def _in_rows(
+    columns: Sequence[Column], reflections: Reflections, hkl: Ints, place: Ints
+) -> list[Column]:
+    """Our columns in the table's rows, with phases and Friedel mates right for each row's index."""
+    blank = np.float32("nan")  # at place -1
+    values = [np.append(np.asarray(c.values, np.float32), blank).take(place) for c in columns]
+    types = "".join(column.mtz_type for column in columns)
+    if set(types) & set("PADKG"):
+        moved = np.flatnonzero((place >= 0) & (reflections.hkl[place] != hkl).any(axis=1))
+        mates = Mates.between(reflections.symmetry, reflections.hkl[place[moved]], hkl[moved])
+        swapped = moved[mates.inverted & ~reflections.centric[place[moved]]]
+        for match in re.finditer("P|D|AAAA|KMKM|GLGL", types):
+            group = values[match.start() : match.end()]
+            if match[0] == "P":
+                group[0][moved] = (mates.move_degrees(group[0][moved]) + 180) % 360 - 180
+            elif match[0] == "D":
+                group[0][swapped] *= -1
+            elif match[0] == "AAAA":
+                shifted = mates.move_coefficients(np.column_stack([v[moved] for v in group]))
+                for column, new in zip(group, shifted.T, strict=True):
+                    column[moved] = new
+            else:
+                for plus, minus in zip(group[:2], group[2:], strict=True):
+                    plus[swapped], minus[swapped] = minus[swapped], plus[swapped]
+    return [replace(column, values=v) for column, v in zip(columns, values, strict=True)]
+
+
+def _beside(
+    theirs: list[Column], ours: list[Column], observed: set[str]
+) -> tuple[list[Column], list[str]]:
+    """Both lists as one. The user's columns keep their labels; our earlier ones give way."""
+    fixed = {c.label for c in theirs if c.source != OUR_SOURCE or c.label in observed}
+    renamed, notes = [], []
+    for column in ours:
+        label, number = column.label, 1
+        while label in fixed:
+            label, number = f"{column.label}{_SUFFIX}{number if number > 1 else ''}", number + 1
+        if label != column.label:
+            notes.append(f"The input has its own {column.label}, so ours is written as {label}.")
+        renamed.append(replace(column, label=label))
+    labels = {column.label for column in renamed}
+    if replaced := [column.label for column in theirs if column.label in labels]:
+        notes.append(f"Replaced the columns of an earlier run: {', '.join(replaced)}.")
+    return [column for column in theirs if column.label not in labels] + renamed, notes
+
+
+def as_gemmi(table: Table) -> gemmi.Mtz:
+    """A merged table as gemmi's MTZ object."""
+    mtz = gemmi.Mtz(with_base=True)
+    mtz.title = _header_text(table.title or "infophase")[:70]
+    mtz.history = [_header_text(line) for line in table.history[:_MOST_HISTORY_LINES]]
+    mtz.spacegroup = table.symmetry.space_group
+    mtz.set_cell_for_all(table.symmetry.cell)
+    identifiers = {BASE_DATASET: 0}
+    for column in table.columns:
+        dataset = column.dataset
+        if dataset not in identifiers:
+            is_base = dataset.name == BASE_DATASET.name
+            added = mtz.datasets[0] if is_base else mtz.add_dataset(dataset.name)
+            added.project_name, added.crystal_name = dataset.project, dataset.crystal
+            added.wavelength = dataset.wavelength or 0
+            added.cell = gemmi.UnitCell(*(dataset.cell or table.symmetry.parameters))
+            identifiers[dataset] = added.id
+        mtz.add_column(column.label, column.mtz_type, identifiers[dataset]).source = column.source
+
+    data = np.empty((len(table), 3 + len(table.columns)), dtype=np.float32)
+    for start in range(0, len(table), _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        data[rows, :3] = table.hkl[rows]
+        for place, column in enumerate(table.columns, 3):
+            data[rows, place] = column.values[rows]
+    mtz.set_data(data)
+    if (np.diff(table.hkl @ np.array([2.0**32, 2.0**16, 1])) >= 0).all():
+        mtz.sort_order = [1, 2, 3, 0, 0]
+    return mtz
+
+
+def _header_text(text: str) -> str:
+    """One header record: printable ASCII, with anything else as an escape."""
+    printable = "".join(c if " " <= c <= "~" else c.encode("unicode_escape").decode() for c in text)
+    return printable[:_LINE_LENGTH]

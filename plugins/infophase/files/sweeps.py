@@ -1,0 +1,97 @@
+"""Making sweeps of batches, and whole observations of partial ones."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from infophase.core.arrays import Bools, Floats, Ints
+from infophase.files.table import Scan, Table
+
+_ANGLE_JUMP = 5.0  # degrees
+_BATCH_JUMP = 20
+_WHOLE_FRACTION = (0.95, 1.05)  # the range in which AIMLESS accepts a sum of parts
+
+
+def scan_of_batches(batch: Floats, angle: Floats | None, group: Ints | None = None) -> Scan:
+    """Sweeps from batch numbers. A sweep never spans two of `group` (data sets or crystals)."""
+    batch = np.nan_to_num(batch, posinf=0, neginf=0).astype(np.float32, copy=False)
+    if angle is not None:
+        angle = np.where(np.isfinite(angle), angle, np.nan)
+        if not np.fmax.reduce(angle, initial=-np.inf) > np.fmin.reduce(angle, initial=np.inf):
+            angle = None  # a placeholder
+    sweep = np.zeros(len(batch), dtype=np.int32)
+    groups = [slice(None)] if group is None else [group == value for value in np.unique(group)]
+    n_sweeps = 0
+    for rows in groups:
+        runs = _runs(batch[rows], None if angle is None else angle[rows])
+        sweep[rows] = n_sweeps + runs
+        n_sweeps += runs.max(initial=0) + 1
+    return Scan(sweep, batch, angle)
+
+
+def _runs(batch: Floats, angle: Floats | None) -> Ints:
+    """Number the runs of batches. Batches left out of the middle of a run do not end it."""
+    numbers = np.unique(batch)
+    if len(numbers) < 2:
+        return np.zeros(len(batch), dtype=np.int32)
+    place = np.searchsorted(numbers, batch)
+    gap = np.diff(numbers.astype(float))
+    breaks = gap > max(_BATCH_JUMP, 10 * np.median(gap))
+    if angle is not None:
+        radians = np.radians(angle)
+        sine, cosine = (np.bincount(place, np.nan_to_num(f(radians))) for f in (np.sin, np.cos))
+        batch_angle = np.where(np.hypot(sine, cosine), np.degrees(np.arctan2(sine, cosine)), np.nan)
+        turn = np.diff(batch_angle)
+        known = np.isfinite(turn)
+        step = _typical_step(numbers, batch_angle)
+        period = np.where(gap == 1, 180, 360)  # inverse-beam wedges are one sweep
+        jump = np.abs((turn - step * gap + period / 2) % period - period / 2)
+        jumped = jump > max(_ANGLE_JUMP, 3 * abs(step))
+        breaks = np.where(known, jumped | (breaks & (abs(step) * gap > 180)), breaks)
+    return np.append(0, np.cumsum(breaks)).astype(np.int32)[place]
+
+
+def _typical_step(numbers: Floats, angles: Floats) -> float:
+    """Degrees a batch, taken over several batches so that the scatter within one matters less."""
+    numbers, angles = numbers[np.isfinite(angles)].astype(float), angles[np.isfinite(angles)]
+    if len(numbers) < 2:
+        return 0.0
+    span = min(4, max(1, len(numbers) // 10))
+    return float(np.median((angles[span:] - angles[:-span]) / (numbers[span:] - numbers[:-span])))
+
+
+def sum_partials(table: Table, partial: Bools, fraction: Floats, part: Floats | None) -> Table:
+    """Add up the parts of each spot that MOSFLM recorded on consecutive images.
+
+    `part` is MPART: 100 times the number of parts, plus this one's place. A sum is kept if it
+    has all its parts, or if their calculated fractions add up to about 1.
+    """
+    assert table.scan is not None and table.scan.frame is not None
+    order = np.lexsort([table.scan.frame, *table.hkl.T])
+    hkl, frame, partial = table.hkl[order], table.scan.frame[order], partial[order]
+    continues = (hkl[1:] == hkl[:-1]).all(axis=1) & (np.diff(frame) == 1)
+    starts = np.flatnonzero(np.append(True, ~(continues & partial[1:] & partial[:-1])))
+    n_parts = np.diff(starts, append=len(order))
+
+    def total(values: Floats) -> Floats:
+        return np.add.reduceat(values[order].astype(float), starts)
+
+    low, high = _WHOLE_FRACTION
+    whole = ~partial[starts] | ((total(fraction) >= low) & (total(fraction) <= high))
+    if part is not None:
+        whole |= total(part) == 100 * n_parts**2 + n_parts * (n_parts + 1) // 2
+    columns = []
+    for column in table.columns:
+        values = np.asarray(column.values, dtype=float)
+        if column.mtz_type == "Q":  # one part without a sigma spoils the sum
+            values = np.sqrt(total(np.where(values > 0, values, np.nan) ** 2))
+        else:
+            values = total(values) if column.mtz_type == "J" else values[order[starts]]
+        columns.append(replace(column, values=values))
+    middles = table.select(order[starts + n_parts // 2])
+    return replace(
+        middles,
+        columns=columns,
+        rejected={**table.rejected, "incomplete_partial": int(n_parts[~whole].sum())},
+        notes=[*table.notes, f"Summed {partial.sum():,} partial records into whole observations."],
+    ).select(whole)
