@@ -12,12 +12,12 @@ from infophase.core.shells import Shells
 from infophase.wilson import outliers
 from infophase.wilson.anisotropy import allowed_anisotropy
 from infophase.wilson.falloff import RadialSpline
-from infophase.wilson.model import WilsonModel
+from infophase.wilson.model import Geometry, WilsonModel
 from infophase.wilson.outliers import Band, in_bands
 from infophase.wilson.patterson import PattersonPeak, patterson_peaks
 from infophase.wilson.posterior import Posterior
 from infophase.wilson.refinement import Fit, FitData, refine
-from infophase.wilson.tncs import Translation
+from infophase.wilson.tncs import Translation, mate_phases
 
 _SAMPLE_SIZE = 24000  # reflections that choose the model's terms; all of them refine it
 _ROGUE_SHARE = 1e-5
@@ -62,6 +62,11 @@ class Prior:
     def tncs(self) -> tuple[Translation, ...]:
         return self.model.translations
 
+    @property
+    def n_copies(self) -> int:
+        """How many copies tNCS relates: 1 without it."""
+        return 1 + max(bool(self.tncs), round(sum(term.correlation(10.0) for term in self.tncs)))
+
     def posterior_given(self, expected: Floats) -> Posterior:
         data = self.data
         return Posterior(data.intensity / expected, data.sigma / expected, data.reflections.centric)
@@ -70,12 +75,13 @@ class Prior:
         """The expected intensities of any reflections, measured or not."""
         return self.model.expected(self.model.geometry(reflections))
 
-    def refitted(self, model: WilsonModel) -> Floats:
-        """The expected intensities under a simpler model, refined against the same data."""
+    def refitted(self, model: WilsonModel) -> "Prior":
+        """The prior under a simpler model, refined against the same rows."""
         empty = in_bands(self.empty_shells, self.data.reflections.d_spacing)
         data = _fit_data(self.data, model, np.full(len(self.data), -np.inf))
         fit = refine(model, data.select(_sample(data, ~self.outlier & ~empty)))
-        return np.where(empty, self.expected, fit.model.expected(data.geometry))
+        resn, teps = _factors(self.data, fit.model, data.geometry, self.empty_shells)
+        return replace(self, model=fit.model, resn=resn, teps=teps)
 
 
 def fit_prior(data: Intensities, options: PriorOptions | None = None) -> Prior:
@@ -116,14 +122,22 @@ def fit_prior(data: Intensities, options: PriorOptions | None = None) -> Prior:
     usable = _unless_most(iced | outliers.improbable(z_obs, sigma_z, centric)) & ~empty
     model = refine(fit.model, everything.select(usable)).model if usable.any() else fit.model
 
-    smooth = everything.geometry.epsilon * np.exp(model.log_smooth(everything.geometry))
-    teps = model.expected(everything.geometry) / smooth if model.translations else np.ones(len(d))
-    for shell in empty_shells:  # as little signal as so many measurements can rule out
-        inside = shell.holds(d)
-        smooth[inside] = np.minimum(smooth[inside], data.sigma[inside] / np.sqrt(10 * inside.sum()))
-    outlier = iced | outliers.improbable(*normalised(smooth * teps))
+    resn, teps = _factors(data, model, everything.geometry, empty_shells)
+    outlier = iced | outliers.improbable(*normalised(resn**2 * teps))
     peak = max(peaks, key=lambda peak: peak.height, default=None)
-    return Prior(data, model, np.sqrt(smooth), teps, outlier, rings, empty_shells, peak)
+    return Prior(data, model, resn, teps, outlier, rings, empty_shells, peak)
+
+
+def _factors(
+    data: Intensities, model: WilsonModel, geometry: Geometry, empty_shells: tuple[Band, ...]
+) -> tuple[Floats, Floats]:
+    """RESN and TEPS."""
+    smooth = geometry.epsilon * np.exp(model.log_smooth(geometry))
+    for shell in empty_shells:  # as little signal as so many measurements could hide
+        inside = shell.holds(data.reflections.d_spacing)
+        smooth[inside] = np.minimum(smooth[inside], data.sigma[inside] / np.sqrt(10 * inside.sum()))
+    teps = model.modulation(geometry).factor if model.translations else np.ones(len(data))
+    return np.sqrt(smooth), teps
 
 
 def _unless_most(suspect: Bools) -> Bools:
@@ -193,12 +207,25 @@ def _choose_tncs(fit: Fit, data: FitData, peaks: list[PattersonPeak]) -> Fit:
         further = bool(fit.model.translations)
         if peak.z_score < 5 or (peak.height < 0.17 and peak.strength < (0.2 if further else 0.45)):
             continue
+        if further and _score_test(fit.model, data, peak) < 5:
+            continue
         # Off any special position, where there would be no gradient to leave it by.
         nudge = fit.model.symmetry.fractionalization @ (0.05, 0.08, 0.11)
         start = Translation(tuple(peak.vector + nudge), min(peak.strength, 0.9), decay=10.0)
         trial = refine(replace(fit.model, translations=(*fit.model.translations, start)), data)
         strength = trial.model.translations[-1].correlation(peak.d_spacing)
-        strong = further or strength * peak.height / peak.strength > 0.2 or strength > 0.5
+        height = strength * peak.height / peak.strength
+        strong = strength > 0.1 if further else height > 0.2 or strength > 0.5
         if strong and trial.log_likelihood > fit.log_likelihood + _TNCS_NATS:
             fit = trial
     return fit
+
+
+def _score_test(model: WilsonModel, data: FitData, peak: PattersonPeak) -> float:
+    """The peak's Z-score in what the model leaves unexplained. Strong tNCS brings ripples."""
+    data = data.select(data.geometry.s_squared < (1.3 / peak.d_spacing) ** 2)
+    posterior = data.posterior(model.expected(data.geometry))
+    wave = np.cos(mate_phases(model.symmetry, data.geometry.hkl, peak.vector)).mean(axis=0)
+    wave = wave / (model.modulation(data.geometry).factor + 0.1)
+    scores = posterior.nu * (np.minimum(posterior.mean_z, 12) - 1) * wave
+    return float(scores.sum() / np.sqrt(scores @ scores + 1e-30))

@@ -22,6 +22,11 @@ class Translation:
     strength: float
     decay: float  # A^2
 
+    @property
+    def tidy_vector(self) -> tuple[float, ...]:
+        """The same inside the cell, or just outside it if a component is nearly zero."""
+        return tuple((value + 0.02) % 1 - 0.02 for value in self.vector)
+
     def correlation(self, d_spacing: float) -> float:
         return float(self.strength * np.exp(-self.decay / d_spacing**2))
 

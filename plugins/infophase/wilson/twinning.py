@@ -33,6 +33,7 @@ class Twinning:
     # What the distribution of single intensities suggests by itself, whatever the lattice allows.
     apparent_fraction: float = 0.0
     missed_symmetry: str | None = None  # a law whose mates are equal without any twinning
+    tested: bool = False  # false if it was not asked for, or too few reflections are well measured
 
 
 def twin_laws(symmetry: Symmetry) -> list[TwinLaw]:
@@ -75,7 +76,7 @@ def estimate_twinning(prior: Prior) -> Twinning:
                 best_gain, best = gain, (fraction, law)
         if apparent < 0.16 and np.corrcoef(z_obs[both].T)[0, 1] > 0.9:
             missed = law.name
-    return Twinning(*best, apparent, missed)
+    return Twinning(*best, apparent, missed, tested=True)
 
 
 def twinned_bits(prior: Prior, twinning: Twinning) -> Floats:

@@ -1,0 +1,197 @@
+"""What every program does around its own method: parameters, outputs, errors and exit status."""
+
+import gc
+import re
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+
+from iotbx.cli_parser import run_program
+from libtbx.program_template import ProgramTemplate
+from libtbx.utils import Sorry
+
+from infophase import __version__
+from infophase.core.errors import InfophaseError
+from infophase.files.outputs import Outputs, stem_of
+from infophase.programs.parser import Parser
+
+if TYPE_CHECKING:
+    from infophase.files.reflections import ReadOptions
+    from infophase.wilson.prior import PriorOptions
+    from infophase.workflows.results import Outcome, Results
+
+
+def phil_text(name: str) -> str:
+    """A file of the package's Phil, with its includes in place."""
+    text = resources.files("infophase.phil").joinpath(name).read_text(encoding="utf-8")
+    return re.sub(r"^ *include file (\S+)$", lambda match: phil_text(match[1]), text, flags=re.M)
+
+
+class BaseProgram(ProgramTemplate):
+    """A subclass sets `command`, which names its Phil file, and writes `execute`."""
+
+    command: ClassVar[str]
+    needs_arguments: ClassVar[bool] = True  # with none, print the help
+    parallel: ClassVar[bool] = False  # uses the other ranks under mpiexec
+    datatypes: ClassVar[list[str]] = ["phil"]
+    version = __version__
+
+    def __init_subclass__(cls) -> None:
+        cls.program_name = f"infophase.{cls.command}"
+        cls.master_phil_str = phil_text(f"{cls.command}.phil")
+
+    def custom_init(self) -> None:
+        self.results: Results | None = None
+
+    def output_suffixes(self) -> Sequence[str]:
+        """What will be written beside the JSON, the log and the page."""
+        return [".mtz"]
+
+    def check_parameters(self) -> None:
+        """Raise `InfophaseError` for what can be refused before any work."""
+
+    def execute(self, outputs: Outputs) -> "Outcome":
+        """Read, compute, and write the program's own files to `outputs.path(suffix)`."""
+        raise NotImplementedError
+
+    def validate(self) -> None:
+        with _as_sorry():
+            if self.needs_arguments and hasattr(self.params, "input") and not self.inputs:
+                raise InfophaseError("No input file was given: see --help.")
+            for path in self._named_files():
+                if not path.is_file():
+                    raise InfophaseError(f"{path} is not a file: check its name.")
+            self.check_parameters()
+            self.outputs.reserve([*self.output_suffixes(), *self.report_suffixes])
+            if self.params.output.json_copy:
+                self.outputs.check(Path(self.params.output.json_copy))
+
+    def run(self) -> None:
+        from infophase.workflows.results import as_json, publish
+
+        with _as_sorry(), self.outputs as outputs:
+            results = publish(self.command, self.execute(outputs), outputs, self.params.output.html)
+            if self.params.output.json_copy:
+                copy = outputs.path_for(Path(self.params.output.json_copy))
+                copy.write_text(as_json(results.summary))
+        self.results = results
+        self.say(results.log.rstrip())
+
+    def get_results(self) -> "Results | None":
+        return self.results
+
+    def get_results_as_JSON(self) -> str | None:
+        from infophase.workflows.results import as_json
+
+        return as_json(self.results.summary) if self.results else None
+
+    @classmethod
+    def call(cls, args: Sequence[Any] | None = None, logger: Any = None) -> "Results":
+        """Run the program on command-line arguments."""
+        arguments = None if args is None else [str(arg) for arg in args]
+        return run_program(program_class=cls, parser_class=Parser, args=arguments, logger=logger)
+
+    @classmethod
+    def main(cls) -> NoReturn:
+        """Run as a command: one line on standard error for a failure, and an exit status."""
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        gc.freeze()  # nothing that cctbx has imported is garbage
+        try:
+            with cls._leader() as is_leader:
+                results = cls.call() if is_leader else None
+        except (Sorry, InfophaseError, OSError) as error:
+            sys.exit(f"Sorry: {' '.join(str(error).splitlines())}")
+        except MemoryError:
+            sys.exit("Sorry: out of memory. Raise d_min, or use a larger machine.")
+        except KeyboardInterrupt:
+            print("Interrupted.", file=sys.stderr)
+            sys.exit(130)
+        sys.exit(results.exit_status if results else 0)
+
+    @classmethod
+    def _leader(cls) -> Any:
+        if not cls.parallel:
+            return nullcontext(True)
+        from infophase.workflows.executor import mpi_leader
+
+        return mpi_leader()
+
+    @cached_property
+    def inputs(self) -> list[Path]:
+        return [Path(name) for name in getattr(self.params, "input", []) if name]
+
+    def inputs_of_kind(self, kind: str) -> list[Path]:
+        """The inputs that hold "reflections", a "model" or a "sequence"."""
+        from infophase.files.formats import file_kind
+
+        return [path for path in self.inputs if file_kind(path) == kind]
+
+    def default_prefix(self) -> str:
+        data = self.inputs_of_kind("reflections") or self.inputs
+        return f"{stem_of(data[0])}_{self.command}" if data else f"infophase_{self.command}"
+
+    def read_options(self) -> "ReadOptions":
+        from infophase.files.reflections import ReadOptions
+
+        params = self.params
+        return ReadOptions(
+            labels=params.labels,
+            d_min=params.d_min,
+            d_max=params.d_max,
+            space_group=params.space_group,
+            unit_cell=tuple(params.unit_cell) if params.unit_cell else None,
+        )
+
+    def prior_options(self) -> "PriorOptions":
+        from infophase.wilson.prior import PriorOptions
+
+        return PriorOptions(self.params.anisotropy, self.params.tncs)
+
+    def say(self, text: str) -> None:
+        """Show a line at once, unless --quiet. What the log should keep goes in the report."""
+        print(text, file=self.logger, flush=True)
+
+    def progress_bar(self, total: float | None, description: str, unit: str = "it") -> Any:
+        """A tqdm bar on standard error, shown on a terminal unless --quiet."""
+        from tqdm import tqdm
+
+        tqdm.monitor_interval = 0  # no thread, so that workers can be forked
+        shown = "stdout" in getattr(self.logger, "labels", ()) and sys.stderr.isatty()
+        return tqdm(total=total, desc=description, unit=unit, disable=not shown, leave=False)
+
+    @property
+    def report_suffixes(self) -> list[str]:
+        return [".json", ".log", ".html"] if self.params.output.html else [".json", ".log"]
+
+    @cached_property
+    def outputs(self) -> Outputs:
+        prefix = self.params.output.prefix or self.default_prefix()
+        if prefix.endswith("/"):
+            prefix += self.default_prefix()
+        return Outputs(prefix, self._named_files(), self.params.output.overwrite)
+
+    def _named_files(self) -> list[Path]:
+        """Every path parameter that is read, which is each one not styled `new_file`."""
+        paths = [
+            found.object.extract()
+            for found in self.master_phil.format(self.params).all_definitions()
+            if found.object.type.phil_type == "path"
+            and found.path != "input"
+            and "new_file" not in (found.object.style or "")
+        ]
+        return [*self.inputs, *(Path(path) for path in paths if isinstance(path, str))]
+
+
+@contextmanager
+def _as_sorry() -> Iterator[None]:
+    """cctbx's programs report a user's mistake as `Sorry`."""
+    try:
+        yield
+    except InfophaseError as error:
+        raise Sorry(str(error)) from None

@@ -1,0 +1,119 @@
+"""The command-line parser that all the programs share."""
+
+import io
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import iotbx.phil
+from iotbx.cli_parser import CCTBXParser
+from libtbx.phil import tokenizer
+from libtbx.utils import Sorry
+
+from infophase.core.errors import InfophaseError
+
+
+class Parser(CCTBXParser):
+    """cctbx's parser, except that it reads only Phil files, and hands on the rest as `input`.
+
+    Its DataManager would be slow, would merge unmerged data, and would skip what it cannot read.
+    """
+
+    def __init__(self, program_class: Any, **options: Any) -> None:
+        super().__init__(program_class, **options)
+        self.master_phil = iotbx.phil.parse(program_class.master_phil_str)
+        self.description = textwrap.dedent(program_class.description)
+        self.epilog = "parameters (--show-defaults --attributes-level 1 explains them):\n"
+        self.epilog += self.master_phil.as_str(prefix="  ", expert_level=1)
+        self._phil_sources: list[Any] = []
+        self._inputs: list[str] = []
+
+    def error(self, message: str) -> NoReturn:
+        raise Sorry(f"{message}: see --help.")
+
+    def parse_args(self, args: Sequence[Any], skip_help: bool = False) -> Any:
+        try:
+            namespace = super().parse_args(
+                [str(arg) for arg in args], skip_help or not self.program_class.needs_arguments
+            )
+        except (RuntimeError, InfophaseError) as error:
+            raise Sorry(str(error)) from None
+        namespace.json = namespace.json_filename = None  # the program writes these, with its guards
+        return namespace
+
+    def process_files(self, file_list: Iterable[str], message: str = "") -> None:
+        from infophase.files.formats import file_kind
+
+        for name in getattr(self.namespace, "unknown", ()):
+            problem = (
+                "is a folder: name the files in it" if Path(name).is_dir() else "is not a file"
+            )
+            raise Sorry(f"{name} {problem}. Parameters are written as name=value.")
+        for name in file_list or ():
+            try:
+                is_phil = file_kind(Path(name)) == "phil"
+            except InfophaseError:  # for the program to report: a batch goes on past it
+                is_phil = False
+            if is_phil:
+                text = Path(name).read_text(encoding="utf-8-sig", errors="replace")
+                self._phil_sources.append(iotbx.phil.parse(text, name, process_includes=True))
+            else:
+                self._inputs.append(name)
+
+    def process_phil(self, phil_list: Sequence[str]) -> None:
+        arguments = [*phil_list]
+        if self.namespace.overwrite:
+            arguments.append("output.overwrite=True")
+        if name := self.namespace.json_filename:
+            arguments.append(f"output.json_copy={name.removesuffix('.json')}.json")
+        interpreter = self.master_phil.command_line_argument_interpreter(
+            assume_when_ambiguous=False
+        )
+        sources = [*self._phil_sources, *(self._interpret(interpreter, arg) for arg in arguments)]
+        sources += [_literal(iotbx.phil.parse("input=x"), name) for name in self._inputs]
+        self.working_phil, unused = self.master_phil.fetch(
+            sources=sources, track_unused_definitions=True
+        )
+        for definition in unused:
+            raise Sorry(f"{self.prog} has no parameter {definition}: see --show-defaults.")
+
+    def _interpret(self, interpreter: Any, argument: str) -> Any:
+        """One name=value. A path or a string is taken as typed, whatever it holds."""
+        name, _, value = argument.partition("=")
+        source = interpreter.process_arg(arg=f"{name}=None")
+        (target,) = self.master_phil.get(source.all_definitions()[0].path).objects
+        quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+        if target.type.phil_type in ("path", "str") and value != "None":
+            return _literal(source, value[1:-1] if quoted else value)
+        return interpreter.process_arg(arg=f"{name}={value[1:-1] if quoted else value}")
+
+    def post_process(self) -> None:
+        for found in self.working_phil.all_definitions():
+            value = found.object.extract()
+            numbers = value if isinstance(value, list) else [value]
+            if any(isinstance(number, float) and not math.isfinite(number) for number in numbers):
+                raise Sorry(f"{found.path} must be a finite number.")
+            if found.object.type.phil_type == "bool" and not isinstance(value, bool):
+                (default,) = self.master_phil.get(found.path).objects
+                if default.extract() != value:
+                    raise Sorry(f"{found.path} must be True or False.")
+
+    def show_phil_summary(self) -> None:
+        """Write any .eff files that were asked for, and show only what is not a default."""
+        logger, self.logger = self.logger, io.StringIO()  # type: ignore[has-type]
+        try:
+            super().show_phil_summary()
+        finally:
+            self.logger = logger
+        changed = self.master_phil.fetch_diff(self.working_phil)
+        changed.objects = [item for item in changed.objects if item.name != "input"]
+        if changed.objects:
+            print(changed.as_str(), file=logger)
+
+
+def _literal(source: Any, text: str) -> Any:
+    """Give a source's one definition this text. Phil expands no $ inside single quotes."""
+    source.all_definitions()[0].object.words = [tokenizer.word(value=text, quote_token="'")]
+    return source
