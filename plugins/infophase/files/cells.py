@@ -42,6 +42,18 @@ def cells_agree(first: Symmetry, second: Symmetry, tolerance: float = 0.1) -> bo
     return _metric_difference(_metric(first.parameters), _metric(second.parameters)) < tolerance
 
 
+def require_same_crystal_form(own: Symmetry, other: Symmetry, other_name: str) -> None:
+    """Refuse a file whose point group, lattice or cell is not that of the data it is to join."""
+    groups = [{rotation.tobytes() for rotation in s.rotations} for s in (own, other)]
+    same_lattice = np.array_equal(own.centring, other.centring)
+    if groups[0] != groups[1] or not same_lattice or not cells_agree(other, own):
+        raise InfophaseError(
+            f"its symmetry ({own.symbol}, {describe_cell(own.parameters)}) is not that of "
+            f"{other_name} ({other.symbol}, {describe_cell(other.parameters)}); "
+            "reindex it to match."
+        )
+
+
 def describe_cell(parameters: Sequence[float]) -> str:
     return " ".join(f"{value:.5g}" for value in parameters)
 

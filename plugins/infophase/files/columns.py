@@ -13,6 +13,7 @@ from infophase.files.table import BASE_DATASET, Column, Dataset, Table, same_wav
 # The kinds of observation, the preferred first, by the MTZ types of their columns.
 MEAN_I, PAIR_I, MEAN_F, PAIR_F = KINDS = ("JQ", "KMKM", "FQ", "GLGL")
 _PATTERN = re.compile("[KJ][MQ][KJ][MQ]|[GF][LQ][GF][LQ]|KK[MQ][MQ]|GG[LQ][LQ]|[JK][QM]|[FG][QL]")
+_ASSUMED_ERROR = 0.01
 _PLUS, _MINUS = re.compile(r"(?i)\+|plus"), re.compile(r"(?i)\(-\)|-$|minus")
 _CALCULATED = re.compile(
     r"(?i)[FI][-_]?(C(_ALL.*)?$|CALC|MODEL|MASK|PART|EFF)|(DEL)?FWT|2?FOFCWT|.*_FW(_infophase)?$"
@@ -93,6 +94,16 @@ def companion(chosen: ColumnSet, kind: str) -> ColumnSet | None:
     return others[place] if others else None
 
 
+def difference_columns(chosen: ColumnSet) -> list[Column]:
+    """DANO, SIGDANO and perhaps ISYM, if they follow the amplitudes that go with these columns."""
+    amplitudes = companion(chosen, MEAN_F)
+    if amplitudes is None:
+        return []
+    after = chosen.table.columns[chosen.table.columns.index(amplitudes.columns[0]) + 1 :]
+    found = re.match("[^F]*?(D)(Q)(?:[^FD]*?(Y))?", "".join(column.mtz_type for column in after))
+    return [after[found.start(group)] for group in (1, 2, 3) if found[group]] if found else []
+
+
 def named_tables(tables: list[Table], names: list[str]) -> tuple[list[Table], list[str]]:
     """The tables that `labels` picks (all, if it names none), and its remaining words."""
     picked = [table for table in tables if table.name in names]
@@ -141,6 +152,27 @@ def choose_columns(tables: list[Table], names: list[str]) -> tuple[ColumnSet, li
         return best, []
     message = f"Used the first of several like columns, {best.labels}; or give {listed(rivals)}."
     return best, [Notice("several_column_sets", message)]
+
+
+def without_sigmas(tables: list[Table], names: list[str]) -> tuple[ColumnSet, list[Notice]] | None:
+    """Values that have no sigmas, given small ones; None if there are better columns."""
+    tables, names = named_tables(tables, names)
+    for table in tables:
+        if _named_set(table, names) if names else _observed_sets(table):
+            return None
+    for table in tables:
+        for column in table.columns:
+            wanted = column.is_named(names[0]) if names else not _CALCULATED.match(column.label)
+            size = np.abs(column.values, dtype=float)
+            if wanted and column.mtz_type in "JF" and np.isfinite(size).any():
+                values = _ASSUMED_ERROR * (size + _ASSUMED_ERROR * np.nanmedian(size))
+                sigma = Column("assumed sigmas", "Q", values, column.dataset)
+                message = (
+                    f"{column.label} has no sigmas; errors of {_ASSUMED_ERROR:.0%} are assumed."
+                )
+                found = _column_set(table, [column, sigma], is_amplitude=column.mtz_type == "F")
+                return found, [Notice("no_sigmas", message)]
+    return None
 
 
 def _present(tables: list[Table]) -> str:

@@ -10,7 +10,18 @@ from infophase.core.indexing import MAX_OBLIQUITY
 from infophase.core.reflections import Reflections
 from infophase.files.table import Column, Table
 
-_LABEL = re.compile(r"(?i)free|^test$|^r?flags?$|^cross")
+_LABEL = re.compile(r"(?i)free|^test$|^r_?flags?$|^cross")
+
+
+def flag_column(table: Table) -> Column | None:
+    """The first column that is named as free flags are, and divides the rows into sets."""
+    for column in table.columns:
+        if column.mtz_type in "IR" and _LABEL.search(column.label):
+            values = np.asarray(column.values, dtype=np.float32)
+            values = values[np.isfinite(values)]
+            if len(values) and values.min() < values.max() and (values == np.rint(values)).all():
+                return column
+    return None
 
 
 def free_rows(table: Table) -> tuple[Bools | None, str]:
@@ -19,21 +30,17 @@ def free_rows(table: Table) -> tuple[Bools | None, str]:
     Where one value marks most rows (CNS, Phenix, SHELX, XDSCONV, mmCIF), the next commonest marks
     the test set. Where there are many equal sets (CCP4), it is set 0.
     """
-    columns = [c for c in table.columns if c.mtz_type in "IR" and _LABEL.search(c.label)]
-    for column in columns:
-        if table.scan is not None and column.label == "FLAG":  # the integration's warnings
-            continue
-        flags = np.asarray(column.values, dtype=np.float32)
-        values, counts = np.unique(flags[np.isfinite(flags)], return_counts=True)
-        if len(values) > 2 and values[0] < 0:  # CNS marks unused reflections with -1
-            values, counts = values[1:], counts[1:]
-        if len(values) < 2 or (values != np.rint(values)).any():
-            continue
-        order = np.argsort(-counts, kind="stable")
-        test = values[order[1]] if counts.max() > counts.sum() / 2 else values[0]
-        free = flags == test
-        return free, f"Test set: {column.label} = {test:g}, {free.mean():.1%} of the rows."
-    return None, ""
+    column = flag_column(table)
+    if column is None:
+        return None, ""
+    flags = np.asarray(column.values, dtype=np.float32)
+    values, counts = np.unique(flags[np.isfinite(flags)], return_counts=True)
+    if len(values) > 2 and values[0] < 0:  # CNS marks unused reflections with -1
+        values, counts = values[1:], counts[1:]
+    order = np.argsort(-counts, kind="stable")
+    test = values[order[1]] if counts.max() > counts.sum() / 2 else values[0]
+    free = flags == test
+    return free, f"Test set: {column.label} = {test:g}, {free.mean():.1%} of the rows."
 
 
 def free_column(free: Bools) -> Column:

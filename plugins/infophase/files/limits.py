@@ -22,13 +22,13 @@ def check_row_count(n_rows: int) -> None:
 def checked_indices(hkl: Floats | Ints) -> Ints:
     """Miller indices as a new, compact array of integers."""
     check_row_count(len(hkl))
-    hkl = np.ascontiguousarray(hkl)
-    if not (hkl.min(initial=0) >= -MAX_INDEX and hkl.max(initial=0) <= MAX_INDEX):  # NaN too
+    given = np.ascontiguousarray(hkl)
+    if not (given.min(initial=0) >= -MAX_INDEX and given.max(initial=0) <= MAX_INDEX):  # NaN too
         raise InfophaseError(
             f"has a Miller index that is missing or over the limit of {MAX_INDEX}; "
             "the file is probably damaged, so export it again."
         )
-    whole = hkl.astype(np.int32)
-    if hkl.dtype.kind == "f" and (whole != hkl).any():
+    whole = given.astype(np.int32)
+    if given.dtype.kind == "f" and (whole != given).any():
         raise InfophaseError("has a Miller index that is not a whole number; export it again.")
     return whole

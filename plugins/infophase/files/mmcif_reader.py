@@ -67,7 +67,9 @@ def read_mmcif(path: Path, options: ReadOptions) -> list[Table]:
             if block.default_loop is not None:
                 tables += _read_block(block, blocks[0], options)
     if not tables:
-        raise InfophaseError("has no loop of _refln or _diffrn_refln rows; export it again.")
+        raise InfophaseError(
+            "has no loop of _refln or _diffrn_refln rows; export the data as MTZ or as PDBx/mmCIF."
+        )
     return tables
 
 
@@ -172,5 +174,4 @@ def _status_flags(block: gemmi.ReflnBlock) -> Floats | None:
 def _scan(block: gemmi.ReflnBlock) -> Scan:
     diffrn_id = _identifiers(block, "diffrn_id")
     image, angle = _numbers(block, "pdbx_image_id"), _numbers(block, "pdbx_scan_angle")
-    scan = scan_of_batches(np.ones(len(diffrn_id)) if image is None else image, angle, diffrn_id)
-    return replace(scan, frame=None) if image is None else scan
+    return scan_of_batches(len(diffrn_id), image, angle, diffrn_id)

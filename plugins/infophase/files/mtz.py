@@ -44,6 +44,7 @@ def write_mtz(
     keep: write only the rows of these reflections.
     free: a test set to write, unless the source has one.
     """
+    place: Ints
     if source is None:
         table = Table(reflections.symmetry, reflections.hkl, [], wavelength=wavelength)
         dataset, place = Dataset(wavelength=wavelength), np.arange(len(reflections))
@@ -77,7 +78,9 @@ def _align(source: MergedInput, reflections: Reflections) -> tuple[Table, Ints]:
     place[(source.reflection_of_row < 0) & (analysed.find(table.hkl) >= 0)] = -1
     new = np.setdiff1d(np.arange(len(reflections)), place)
     blank = np.full(len(new), np.nan, dtype=np.float32)
-    columns = [replace(c, values=np.concatenate([c.values, blank])) for c in table.columns]
+    columns = [
+        replace(c, values=np.append(np.asarray(c.values, np.float32), blank)) for c in table.columns
+    ]
     hkl = np.concatenate([table.hkl, reflections.hkl[new]])
     return replace(table, hkl=hkl, columns=columns), np.concatenate([place, new])
 

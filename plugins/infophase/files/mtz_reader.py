@@ -12,7 +12,7 @@ from infophase.core.arrays import Floats, Ints
 from infophase.files.access import damaged, parsing, plain_file
 from infophase.files.cells import settle_symmetry
 from infophase.files.limits import check_row_count, checked_indices
-from infophase.files.sweeps import scan_of_batches, sum_partials
+from infophase.files.sweeps import scan_of_batches, sum_partials, varies
 from infophase.files.table import (
     BASE_DATASET,
     UNSCALED,
@@ -120,9 +120,8 @@ def _unmerged(mtz: gemmi.Mtz, table: Table, datasets: dict[int, Dataset]) -> lis
     values = {column.label: np.asarray(column.values, np.float32) for column in table.columns}
     batch = next((values[c.label] for c in table.columns if c.mtz_type == "B"), np.ones(len(table)))
     dataset_id, batch_angle = _batch_headers(mtz, batch)
-    scan = scan_of_batches(batch, values.get("ROT"), dataset_id)
-    if scan.angle is None:
-        scan = scan_of_batches(batch, batch_angle, dataset_id)
+    angle = values["ROT"] if "ROT" in values and varies(values["ROT"]) else batch_angle
+    scan = scan_of_batches(len(table), batch, angle, dataset_id)
     is_raw = "SCALEUSED" not in values and ("IPR" in values or "MPART" in values)
     columns = [column for column in table.columns if column.mtz_type in "JQI"]
     if is_raw:  # profile fitting is the better estimate until scaling has combined the two

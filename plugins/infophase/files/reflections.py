@@ -1,27 +1,25 @@
 """The one reader of reflection files, for every program."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from infophase.core.errors import InfophaseError, Notice
-from infophase.core.indexing import alternative_indexings, choose_indexing
+from infophase.core.errors import InfophaseError
 from infophase.core.merging import merge
 from infophase.core.reflections import Observations, Reflections
 from infophase.files import text_readers
 from infophase.files.access import FileError, naming, one_line
-from infophase.files.cells import cells_agree, describe_cell
 from infophase.files.cleaning import MergedInput, UnmergedInput, clean_merged, clean_observations
-from infophase.files.columns import ColumnSet, choose_columns, column_sets
+from infophase.files.columns import ColumnSet, choose_columns, column_sets, without_sigmas
 from infophase.files.formats import file_format, kind_of
 from infophase.files.free_flags import free_column, free_rows
+from infophase.files.joining import joined, matched
 from infophase.files.limits import check_row_count
 from infophase.files.mmcif_reader import read_mmcif
 from infophase.files.mtz_reader import read_mtz
-from infophase.files.table import ReadOptions, Table, make_columns, same_wavelength
+from infophase.files.table import ReadOptions, Table, make_columns
 from infophase.files.xds_reader import read_xds
 
 __all__ = [
@@ -66,7 +64,8 @@ def read_intensities(path: Path | str, options: ReadOptions = _DEFAULTS) -> Merg
 
 
 def intensities_of(tables: list[Table], path: Path, options: ReadOptions) -> MergedInput:
-    chosen, warnings = choose_columns(tables, options.names)
+    exact = None if options.need_sigmas else without_sigmas(tables, options.names)
+    chosen, warnings = exact or choose_columns(tables, options.names)
     read = clean_merged if chosen.table.scan is None else _merge_table
     result = read(path, chosen, options)
     notes = [_describe_choice(chosen, tables), *result.notes]
@@ -99,10 +98,9 @@ def _merge_table(path: Path, chosen: ColumnSet, options: ReadOptions) -> MergedI
     ]
     free, note = free_rows(chosen.table)
     if free is not None:
-        data = replace(
-            data, free=np.bincount(data.reflections.find(observations.hkl), free[usable]) > 0
-        )
-        columns.append(free_column(data.free))
+        free = np.bincount(data.reflections.find(observations.hkl), free[usable]) > 0
+        data = replace(data, free=free)
+        columns.append(free_column(free))
         notes.append(note)
     table = Table(observations.symmetry, data.reflections.hkl, columns, wavelength=data.wavelength)
     rows, observed = np.arange(len(data)), column_sets(table)[0]
@@ -120,17 +118,9 @@ def read_observations(
             if any(path.exists() and path.samefile(part.paths[0]) for part in parts):
                 raise InfophaseError("is given twice, which would count it twice; give it once.")
             part = observations_of(read_tables(path, options), path, options)
-            parts.append(_matched(part, parts[0]) if parts else part)
+            parts.append(matched(part, parts[0]) if parts else part)
             check_row_count(sum(len(part.observations) for part in parts))
-    if len(parts) == 1:
-        return parts[0]
-    return UnmergedInput(
-        files,
-        _concatenated([part.observations for part in parts]),
-        dict(sum((Counter(part.rejected) for part in parts), Counter())),
-        list(dict.fromkeys(warning for part in parts for warning in part.warnings)),
-        [one_line(f"{part.paths[0].name}: {note}") for part in parts for note in part.notes],
-    )
+    return joined(parts)
 
 
 def observations_of(tables: list[Table], path: Path, options: ReadOptions) -> UnmergedInput:
@@ -161,52 +151,4 @@ def _check_friedel_signs(observations: Observations) -> None:
     raise InfophaseError(
         "every observation is an I(+), so the Friedel signs have been lost; "
         "export the unmerged data again with their original indices (or M/ISYM)."
-    )
-
-
-def _matched(part: UnmergedInput, first: UnmergedInput) -> UnmergedInput:
-    """A further file's observations, in the first file's symmetry and indexing."""
-    own, reference = part.observations, first.observations
-    symmetry = reference.symmetry
-    groups = [{r.tobytes() for r in s.rotations} for s in (own.symmetry, symmetry)]
-    same_lattice = np.array_equal(own.symmetry.centring, symmetry.centring)
-    if groups[0] != groups[1] or not same_lattice or not cells_agree(symmetry, own.symmetry):
-        raise InfophaseError(
-            f"its symmetry ({own.symmetry.symbol}, {describe_cell(own.symmetry.parameters)}) is "
-            f"not that of {first.paths[0]} ({symmetry.symbol}, "
-            f"{describe_cell(symmetry.parameters)}); reindex and scale the files together."
-        )
-    notes, warnings = list(part.notes), list(part.warnings)
-    if not same_wavelength(own.wavelength, reference.wavelength):
-        message = (
-            f"{part.paths[0].name} was measured at {own.wavelength} A and {first.paths[0].name} at "
-            f"{reference.wavelength} A; their anomalous differences may not be alike."
-        )
-        warnings.append(Notice("different_wavelengths", one_line(message)))
-    own = replace(own, symmetry=symmetry)
-    if len(alternative_indexings(symmetry)) > 1:
-        merged, target = merge(own), merge(reference)
-        choice = choose_indexing(
-            target.reflections, target.intensity, merged.reflections.hkl, merged.intensity
-        )
-        own = replace(own, hkl=choice.best.apply(own.hkl))
-        notes.append(f"Compared with {first.paths[0].name} and {choice.describe()}.")
-    absent = symmetry.is_absent(own.hkl)
-    rejected = Counter(part.rejected) + Counter(systematically_absent=int(absent.sum()))
-    return UnmergedInput(part.paths, own.select(~absent), dict(rejected), warnings, notes)
-
-
-def _concatenated(parts: list[Observations]) -> Observations:
-    offsets = np.cumsum([0] + [part.sweep.max(initial=-1) + 1 for part in parts[:-1]])
-    angles = [np.full(len(p), np.nan, np.float32) if p.angle is None else p.angle for p in parts]
-    frames = [part.frame for part in parts if part.frame is not None]
-    return Observations(
-        parts[0].symmetry,
-        np.concatenate([part.hkl for part in parts]),
-        np.concatenate([part.intensity for part in parts]),
-        np.concatenate([part.sigma for part in parts]),
-        np.concatenate([p.sweep + int(offset) for p, offset in zip(parts, offsets, strict=True)]),
-        np.concatenate(frames) if len(frames) == len(parts) else None,
-        np.concatenate(angles) if any(part.angle is not None for part in parts) else None,
-        parts[0].wavelength,
     )

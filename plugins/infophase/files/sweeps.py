@@ -12,21 +12,28 @@ _BATCH_JUMP = 20
 _WHOLE_FRACTION = (0.95, 1.05)  # the range in which AIMLESS accepts a sum of parts
 
 
-def scan_of_batches(batch: Floats, angle: Floats | None, group: Ints | None = None) -> Scan:
+def scan_of_batches(
+    n_rows: int, batch: Floats | None, angle: Floats | None = None, group: Ints | None = None
+) -> Scan:
     """Sweeps from batch numbers. A sweep never spans two of `group` (data sets or crystals)."""
-    batch = np.nan_to_num(batch, posinf=0, neginf=0).astype(np.float32, copy=False)
-    if angle is not None:
-        angle = np.where(np.isfinite(angle), angle, np.nan)
-        if not np.fmax.reduce(angle, initial=-np.inf) > np.fmin.reduce(angle, initial=np.inf):
-            angle = None  # a placeholder
-    sweep = np.zeros(len(batch), dtype=np.int32)
-    groups = [slice(None)] if group is None else [group == value for value in np.unique(group)]
-    n_sweeps = 0
-    for rows in groups:
-        runs = _runs(batch[rows], None if angle is None else angle[rows])
+    if batch is not None:
+        batch = np.nan_to_num(batch, posinf=0, neginf=0).astype(np.float32, copy=False)
+    angle = (
+        np.where(np.isfinite(angle), angle, np.nan) if angle is not None and varies(angle) else None
+    )
+    sweep, n_sweeps = np.zeros(n_rows, dtype=np.int32), 0
+    order = np.arange(n_rows) if group is None else np.argsort(group, kind="stable")
+    ends = np.flatnonzero(np.diff([0] if group is None else group[order])) + 1
+    for rows in np.split(order, ends):
+        runs = 0 if batch is None else _runs(batch[rows], None if angle is None else angle[rows])
         sweep[rows] = n_sweeps + runs
-        n_sweeps += runs.max(initial=0) + 1
+        n_sweeps += np.max(runs, initial=0) + 1
     return Scan(sweep, batch, angle)
+
+
+def varies(values: Floats) -> bool:
+    """False for a column that only holds a place: all NaN, or one value throughout."""
+    return bool(np.fmax.reduce(values, initial=-np.inf) > np.fmin.reduce(values, initial=np.inf))
 
 
 def _runs(batch: Floats, angle: Floats | None) -> Ints:

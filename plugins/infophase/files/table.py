@@ -28,6 +28,7 @@ class ReadOptions:
     d_max: float | None = None
     space_group: str | None = None
     unit_cell: Sequence[float] | None = None
+    need_sigmas: bool = True  # if not, a file that has none is taken as nearly exact
 
     @property
     def names(self) -> list[str]:

@@ -49,7 +49,7 @@ def read_scalepack_unmerged(path: Path, options: ReadOptions) -> list[Table]:
         contents = no_merge_original_index.reader(str(plain))
     symmetry = settle_symmetry(None, contents.space_group_symbol, options)
     values = [contents.i_obs.as_numpy_array(), contents.sigmas.as_numpy_array()]
-    scan = scan_of_batches(contents.batch_numbers.as_numpy_array(), None)
+    scan = scan_of_batches(len(values[0]), contents.batch_numbers.as_numpy_array())
     hkl = indices_from_cctbx(contents.original_indices)
     return [Table(symmetry, hkl, make_columns("I SIGI", "JQ", values), scan)]
 
@@ -68,7 +68,7 @@ def read_shelx(path: Path, options: ReadOptions) -> list[Table]:
     batch = np.ones(len(hkl)) if numbers is None else numbers.as_numpy_array()
     if (batch == _SHELX_TEST_BATCH).any():
         columns.append(Column("FreeR_flag", "I", batch != _SHELX_TEST_BATCH))
-    scan = scan_of_batches(np.abs(batch), None) if is_redundant(symmetry, hkl) else None
+    scan = scan_of_batches(len(hkl), np.abs(batch)) if is_redundant(symmetry, hkl) else None
     return [Table(symmetry, hkl, columns, scan)]
 
 
@@ -90,7 +90,7 @@ def read_xdsconv(path: Path, options: ReadOptions) -> list[Table]:
     text = text.replace(b",,", b",nan,").replace(b",,", b",nan,").replace(b",\n", b",nan\n")
     with parsing("XDSCONV"):
         fields = np.loadtxt(io.BytesIO(text), delimiter=",", ndmin=2).T
-    if np.isnan(fields[-1]).all() and len(fields) % 2 == 0:  # each line ends with a comma
+    if np.isnan(fields[-1]).all() and not np.isnan(fields[-2]).all():  # each line ends with a comma
         fields = fields[:-1]
     columns, warnings = _xdsconv_columns(fields[3:], options.names)
     return [Table(symmetry, checked_indices(fields[:3].T), columns, warnings=warnings)]
@@ -111,7 +111,7 @@ def _xdsconv_columns(fields: Floats, names: list[str]) -> tuple[list[Column], li
         labels, types = _INTENSITIES if are_intensities else _AMPLITUDES
         if len(fields) < 6:
             labels, types = " ".join(labels.split()[:2]), types[:2]
-        if not (said or are_intensities):
+        if len(fields) >= 6 and not (said or are_intensities):
             message = "No value is negative, so they are read as amplitudes; if not, labels=IMEAN."
             warnings.append(Notice("assumed_amplitudes", message))
     else:

@@ -1,0 +1,96 @@
+"""Giving data a test set on request: another file's, or a new one."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from infophase.core.arrays import Bools, Ints
+from infophase.core.errors import InfophaseError, Notice
+from infophase.core.indexing import alternative_indexings, choose_indexing
+from infophase.core.reflections import Intensities, Reflections
+from infophase.files.access import naming, one_line
+from infophase.files.cells import require_same_crystal_form
+from infophase.files.cleaning import MergedInput
+from infophase.files.free_flags import flag_column, free_column, free_rows, make_free_flags
+from infophase.files.reflections import intensities_of, read_tables
+from infophase.files.table import ReadOptions, Table
+
+
+@dataclass(frozen=True, eq=False)
+class FreeSet:
+    """A flag for each reflection, true for the test set, and what to tell the user."""
+
+    free: Bools
+    notes: list[str]
+    warnings: list[Notice]
+
+
+def new_free_set(reflections: Reflections, fraction: float = 0.05, seed: int = 0) -> FreeSet:
+    free = make_free_flags(reflections, fraction, seed)
+    return FreeSet(free, [f"Made a new test set of {free.sum():,} reflections."], [])
+
+
+def inherit_free_set(path: Path | str, data: Intensities, seed: int = 0) -> FreeSet:
+    """A reference file's test set, in the data's indexing, extended to reflections it lacks."""
+    with naming(path):
+        tables = read_tables(Path(path))
+        table = next((table for table in tables if free_rows(table)[0] is not None), None)
+        if table is None:
+            raise InfophaseError("has no free flags; give a file that has a test set.")
+        require_same_crystal_form(table.symmetry, data.reflections.symmetry, "the data")
+        hkl, notes, warnings = _in_matching_indexing(table, Path(path), data)
+
+    flags, column = free_rows(table)[0], flag_column(table)
+    assert flags is not None and column is not None
+    row = data.reflections.find(hkl)
+    flagged = np.isfinite(column.values)
+    given = flagged & (row >= 0)
+    known = np.bincount(row[given], minlength=len(data)) > 0
+    inherited = np.bincount(row[given], flags[given], len(data)) > 0
+    extension = make_free_flags(data.reflections, flags[flagged].mean(), seed)
+    notes.append(
+        f"Took the free flags of {known.sum():,} reflections from {Path(path).name}, "
+        f"and made new ones for the other {(~known).sum():,}."
+    )
+    return FreeSet(np.where(known, inherited, extension), [*map(one_line, notes)], warnings)
+
+
+def _in_matching_indexing(
+    table: Table, path: Path, data: Intensities
+) -> tuple[Ints, list[str], list[Notice]]:
+    if len(alternative_indexings(data.reflections.symmetry)) == 1:
+        return table.hkl, [], []
+    try:
+        reference = intensities_of([table], path, ReadOptions()).data
+    except InfophaseError:
+        message = (
+            f"This lattice can be indexed in several ways, and {path.name} has no single set of "
+            "observations to tell which it uses; its free flags are taken as indexed."
+        )
+        return table.hkl, [], [Notice("indexing_unchecked", one_line(message))]
+    choice = choose_indexing(
+        data.reflections, data.intensity, reference.reflections.hkl, reference.intensity
+    )
+    note = f"{path.name} was compared with the data and {choice.describe()}."
+    return choice.best.apply(table.hkl), [note], []
+
+
+def with_free_set(source: MergedInput, free_set: FreeSet) -> MergedInput:
+    """The input with this test set, in its data and as a column of every MTZ made from it."""
+    if source.data.free is not None:
+        raise InfophaseError(
+            one_line(f"{source.path}: already has a test set; use that, or remove its column.")
+        )
+    row = source.reflection_of_row
+    column = free_column(free_set.free[row])
+    column = replace(column, values=np.where(row >= 0, column.values, np.nan))
+    if source.table.column(column.label):  # one value throughout, so no test set
+        column = replace(column, label=f"{column.label}_infophase")
+    return replace(
+        source,
+        data=replace(source.data, free=free_set.free),
+        table=replace(source.table, columns=[*source.table.columns, column]),
+        notes=source.notes + free_set.notes,
+        warnings=source.warnings + free_set.warnings,
+    )
