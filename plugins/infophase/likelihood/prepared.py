@@ -23,6 +23,7 @@ class PreparedData(Rows):
     reflections: Reflections
     expected: Floats  # the prior's mean intensity
     bits: Floats
+    outlier: Bools
     used: Bools  # counts in fits and totals
     free: Bools  # all false if there is no test set
     normaliser: Normaliser
@@ -37,6 +38,10 @@ class PreparedData(Rows):
     def has_test_set(self) -> bool:
         """Whether the free set is large enough to fit sigma-A and to rank models."""
         return bool((self.free & self.used).sum() >= _FEWEST_FREE)
+
+    @property
+    def posterior(self) -> Posterior:
+        return Posterior(self.exact.z_obs, self.exact.sigma_z, self.exact.centric)
 
     def in_space_group(self, symbol: str) -> "PreparedData":
         """The same data in another space group of their point group."""
@@ -56,7 +61,7 @@ def prepare_data(prior: Prior, min_bits: float = 0.0, own_amplitudes: bool = Fal
     used = ~prior.outlier & (posterior.bits >= min_bits)
     if used.sum() < FEWEST_REFLECTIONS:
         raise InfophaseError(
-            f"Only {used.sum()} reflections are left to score. Lower min_bits or widen the "
+            f"only {used.sum()} reflections are left to score; lower min_bits or widen the "
             "resolution limits."
         )
     llg_fw = RiceTarget.llg_fw(posterior)
@@ -67,7 +72,7 @@ def prepare_data(prior: Prior, min_bits: float = 0.0, own_amplitudes: bool = Fal
     reflections = data.reflections
     normaliser = Normaliser(prior.model, prior.model.geometry(reflections), reflections.centric)
     return PreparedData(
-        reflections, prior.expected, posterior.bits, used, free, normaliser, *targets
+        reflections, prior.expected, posterior.bits, prior.outlier, used, free, normaliser, *targets
     )
 
 
@@ -76,7 +81,7 @@ def _target_of_amplitudes(
 ) -> RiceTarget:
     """Equation 12 with another program's amplitudes, and ours where it gave none."""
     if amplitudes is None or not (amplitudes.value > 0).any():
-        raise InfophaseError("The data have no amplitude columns. Set amplitudes=french_wilson.")
+        raise InfophaseError("the data have no amplitude columns; set amplitudes=french_wilson.")
     e_obs, sigma_e = amplitudes.value / np.sqrt(expected), amplitudes.sigma / np.sqrt(expected)
     present = (e_obs > 0) & (sigma_e >= 0)
     # Amplitudes are often on another scale than the intensities: the strongest tell which.

@@ -1,11 +1,11 @@
-"""Scores of models, their ranking, and map coefficients."""
+"""The scores of a model, and its map coefficients."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from infophase.core.arrays import Bools, Complexes, Floats
+from infophase.core.arrays import Complexes, Floats
 from infophase.core.model import Model
 from infophase.likelihood.calibration import (
     Calibration,
@@ -88,18 +88,6 @@ def score(data: PreparedData, calibration: Calibration) -> Score:
     gains = [model.gain(target) for target in (data.llgi, data.llg_fw, data.exact)]
     gains.append(expected_llg(data.llgi.d_obs * model.sigma_a, data.llgi.centric))
     return Score(calibration, *(np.where(data.used, gain, 0.0) for gain in gains))
-
-
-def ranking_rows(data: PreparedData, scores: list[Score]) -> Bools:
-    """The free set if any model may have been refined against the rest; otherwise everything."""
-    refined = any(score.calibration.on_free_set for score in scores)
-    return data.used & data.free if refined else data.used
-
-
-def lead(first: Score, second: Score, rows: Bools) -> tuple[float, float]:
-    """The first model's lead in LLGI, and its standard error from the reflections' scatter."""
-    difference = (first.llgi - second.llgi)[rows]
-    return float(difference.sum()), float(difference.std() * np.sqrt(len(difference)))
 
 
 def map_coefficients(data: PreparedData, calibration: Calibration) -> MapCoefficients:

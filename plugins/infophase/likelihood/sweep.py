@@ -5,7 +5,7 @@ reflections are admitted.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,7 +24,7 @@ _N_PEAKS = 6  # rescored from each translation function
 _SAME_SEARCH = 0.99  # the correlation of two sets of weights that give the same peaks
 _SAME_PLACE = 2.0  # A, or d_min if that is more
 _SAME_ORIENTATION = np.radians(15)
-_SETTLED = 0.01  # of the correct score
+_SETTLED = 0.005  # of the correct score
 _LARGEST_SEARCH_SIGMA_A = 0.6  # past this, the first-order function is a poor guide
 
 
@@ -86,7 +86,8 @@ def sweep_thresholds(
 
     Every placement is scored as a search model, with the given one's r.m.s. error and fraction.
     """
-    data = data.select(data.used)
+    data = data.select(~data.outlier)
+    data = replace(data, used=~data.outlier)
     f_calc = structure_factors(model, data.reflections, options.radiation)
     given = calibrate_partial(data, f_calc, options.rms, options.fraction)
     sigma_a, targets = given.model.sigma_a, (data.llgi, data.llg_fw)

@@ -1,0 +1,122 @@
+"""Several models scored against one data set, and ranked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from infophase.core.arrays import Bools, Complexes, Floats
+from infophase.core.model import Model
+from infophase.core.shells import Shells
+from infophase.likelihood.fw_error import llg_fw_error
+from infophase.likelihood.placement import Placement, place_model
+from infophase.likelihood.prepared import PreparedData
+from infophase.likelihood.scoring import (
+    MapCoefficients,
+    ModelOptions,
+    Score,
+    calibrate_model,
+    calibrate_structure_factors,
+    map_coefficients,
+    score,
+)
+from infophase.likelihood.sweep import Sweep
+
+NO_SIGNAL = 10.0  # nats: fitting sigma-A alone can give an unrelated model a few
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """Atoms in the data's cell, or structure factors for the data's reflections."""
+
+    name: str
+    space_group: str
+    model: Model | Complexes
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A contender's result. After a search, `model` is the placed one."""
+
+    name: str
+    space_group: str
+    model: Model | None
+    score: Score
+    placement: Placement | None
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """The entries from best to worst."""
+
+    data: PreparedData
+    entries: list[Entry]
+    ranked_on_free_set: bool
+    sweep: Sweep | None = None
+
+    @property
+    def best(self) -> Entry:
+        return self.entries[0]
+
+    @property
+    def ranking_rows(self) -> Bools:
+        return self.data.used & self.data.free if self.ranked_on_free_set else self.data.used
+
+    @cached_property
+    def shells(self) -> Shells:
+        return Shells.of_equal_count(self.data.reflections.s_squared)
+
+    @cached_property
+    def maps(self) -> MapCoefficients:
+        """Of the best model."""
+        return map_coefficients(self.data, self.best.score.calibration)
+
+    @cached_property
+    def fw_error(self) -> Floats:
+        """Each reflection's r.m.s. error of LLG_FW, in bits."""
+        return llg_fw_error(self.data.posterior, self.data.llg_fw)
+
+    @cached_property
+    def fw_error_share(self) -> Floats:
+        """The same as a share of the reflection's bits."""
+        return self.fw_error / np.maximum(self.data.bits, 1e-20)
+
+    def deficit(self, entry: Entry) -> tuple[float, float]:
+        """How far an entry's LLGI is behind the best, with the standard error of that sum."""
+        difference = (self.best.score.llgi - entry.score.llgi)[self.ranking_rows]
+        return float(difference.sum()), float(difference.std() * np.sqrt(len(difference)))
+
+
+def compare_models(
+    data: PreparedData,
+    contenders: Sequence[Contender],
+    options: ModelOptions,
+    fixed: Model | None = None,
+    search: bool = False,
+) -> Comparison:
+    """Rank by LLGI: on the free set, if any model may have been refined against the rest."""
+    entries = [_enter(data, contender, options, fixed, search) for contender in contenders]
+    on_free_set = any(entry.score.calibration.on_free_set for entry in entries)
+    rows = data.free if on_free_set else data.used
+    entries.sort(key=lambda entry: -entry.score.llgi[rows].sum())
+    return Comparison(data, entries, on_free_set)
+
+
+def _enter(
+    data: PreparedData,
+    contender: Contender,
+    options: ModelOptions,
+    fixed: Model | None,
+    search: bool,
+) -> Entry:
+    data = data.in_space_group(contender.space_group)
+    model, placement = contender.model, None
+    if not isinstance(model, Model):
+        scored = score(data, calibrate_structure_factors(data, model, options))
+        return Entry(contender.name, contender.space_group, None, scored, None)
+    if search:
+        placement = place_model(data, model, options, fixed)
+        model = placement.model
+    scored = score(data, calibrate_model(data, model, options, fixed))
+    return Entry(contender.name, contender.space_group, model, scored, placement)

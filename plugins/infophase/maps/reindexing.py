@@ -1,0 +1,75 @@
+"""Bringing a model, or its structure factors, to the data's way of indexing the lattice."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from infophase.core.arrays import Floats
+from infophase.core.indexing import Indexing, IndexingChoice, alternative_indexings, choose_indexing
+from infophase.core.model import Model
+from infophase.core.phases import StructureFactors
+from infophase.core.reflections import Reflections
+from infophase.core.symmetry import Symmetry
+from infophase.maps.structure_factors import Radiation, structure_factors
+
+_ORIGIN_GRID = 24
+_MOST_COMPARED = 8000  # reflections, of the lowest resolution
+
+
+@dataclass(frozen=True, eq=False)
+class Reindexing:
+    """A change of indexing, with the shift of origin that keeps the space group's operators."""
+
+    symmetry: Symmetry
+    choice: IndexingChoice
+    origin: Floats  # fractional
+
+    def move_model(self, model: Model) -> Model:
+        to_cartesian = self.symmetry.orthogonalization
+        matrix = np.linalg.inv(self.choice.best.matrix)
+        rotation = to_cartesian @ matrix @ self.symmetry.fractionalization
+        return model.moved(rotation, to_cartesian @ self.origin)
+
+    def move_factors(self, factors: StructureFactors) -> StructureFactors:
+        hkl = self.choice.best.apply(factors.reflections.hkl)
+        values = factors.values * np.exp(2j * np.pi * hkl @ self.origin)
+        return StructureFactors(Reflections(self.symmetry, hkl), values)
+
+
+def reindexing_of_model(
+    model: Model, reflections: Reflections, intensity: Floats, radiation: Radiation = "xray"
+) -> Reindexing | None:
+    """What makes the model match these intensities best; None if there is nothing to choose."""
+    if len(alternative_indexings(reflections.symmetry)) == 1:
+        return None
+    limit = np.quantile(reflections.s_squared, min(_MOST_COMPARED / len(reflections), 1))
+    low = reflections.select(reflections.s_squared <= limit)
+    factors = StructureFactors(low, structure_factors(model, low, radiation))
+    return reindexing_of_factors(factors, reflections, intensity)
+
+
+def reindexing_of_factors(
+    factors: StructureFactors, reflections: Reflections, intensity: Floats
+) -> Reindexing | None:
+    """The same for calculated structure factors."""
+    calculated = factors.reflections
+    choice = choose_indexing(reflections, intensity, calculated.hkl, np.abs(factors.values) ** 2)
+    if len(choice.correlations) == 1:
+        return None
+    origin = _origin(calculated.symmetry, choice.best)
+    return None if origin is None else Reindexing(calculated.symmetry, choice, origin)
+
+
+def _origin(symmetry: Symmetry, indexing: Indexing) -> Floats | None:
+    """None if no origin will do, as when the change would swap a screw axis with a plain one."""
+    inverse = np.linalg.inv(indexing.matrix)
+    origins = np.indices((_ORIGIN_GRID,) * 3).reshape(3, -1).T / _ORIGIN_GRID
+    for rotation, translation in zip(symmetry.rotations, symmetry.translations, strict=True):
+        turned = inverse @ rotation @ indexing.matrix
+        same = np.flatnonzero(np.abs(symmetry.rotations - turned).max(axis=(1, 2)) < 1e-6)
+        if len(same) == 0:
+            return None
+        moved = inverse @ translation + origins - origins @ turned.T
+        misfit = (moved - symmetry.translations[same[0]])[:, None] - symmetry.centring
+        origins = origins[(np.abs(misfit - np.rint(misfit)) < 1e-6).all(axis=2).any(axis=1)]
+    return origins[0] if len(origins) else None
