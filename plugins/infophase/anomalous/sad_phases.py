@@ -1,0 +1,49 @@
+"""SAD phase probabilities."""
+
+import gemmi
+import numpy as np
+
+from infophase.anomalous.sad_differences import point_scale
+from infophase.anomalous.sad_refinement import Substructure
+from infophase.anomalous.sad_sites import SiteWaves
+from infophase.core.arrays import Complexes, Floats
+from infophase.core.shells import Shells
+from infophase.likelihood.targets import RiceTarget
+from infophase.wilson.prior import Prior
+
+_SHARES = np.linspace(0.02, 0.8, 40)  # trial values of the sites' r.m.s. share of the amplitude
+
+
+def anomalous_probabilities(substructure: Substructure, n_reflections: int) -> Floats:
+    """(n, 4) Hendrickson-Lattman coefficients of exp(-(DANO - |A| sin(phi - phi_A))^2 / 2v)."""
+    differences, factors = substructure.differences, substructure.factors
+    first = 1j * factors * differences.value / substructure.variance
+    second = factors**2 / (4 * substructure.variance)
+    coefficients = np.zeros((n_reflections, 4))
+    coefficients[differences.rows] = np.array([first.real, first.imag, second.real, second.imag]).T
+    return coefficients
+
+
+def real_scattering(substructure: Substructure, prior: Prior, element: str) -> Complexes:
+    """The sites' own part of each normalised structure factor.
+
+    Its size comes from the likelihood of the mean intensities, so f', f'' and the absolute scale
+    need not be known. `element` gives only the shape of the form factor.
+    """
+    reflections = prior.data.reflections
+    s_squared = reflections.s_squared
+    form = gemmi.Element(element).it92
+    nodes = np.linspace(0, s_squared.max(), 30)
+    form_factor = np.interp(s_squared, nodes, [form.calculate_sf(node / 4) for node in nodes])
+    scale = form_factor * point_scale(prior)
+    factors = SiteWaves(reflections, scale).total(substructure.sites).astype(complex)
+    shells = Shells.of_equal_count(s_squared)
+    size = np.sqrt(shells.mean(np.abs(factors) ** 2))[shells.index]
+    e_calc, profile = np.abs(factors) / size, size / np.sqrt(np.mean(size**2))
+    used = ~prior.outlier
+    target = RiceTarget.llgi(prior.posterior).select(used)
+    gains = np.array(
+        [target.llg(e_calc[used], np.minimum(x * profile[used], 0.9)).sum() for x in _SHARES]
+    )
+    share = np.average(_SHARES, weights=np.exp(gains - gains.max()))
+    return factors / size * np.minimum(share * profile, 0.9)
