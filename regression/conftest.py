@@ -1,6 +1,8 @@
 """Fixtures for the whole suite."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,6 +29,33 @@ def data_dir():
 def reference_dir():
     """The folder of exact values from independent integration."""
     return Path(__file__).parent / "reference"
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs a program as a user would, and returns the finished process."""
+
+    def run(program, *arguments, **options):
+        line = [sys.executable, "-m", f"infophase.programs.{program}", *map(str, arguments)]
+        return subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def small_mtz(tmp_path_factory):
+    """About 5,000 simulated, anisotropic intensities with a test set."""
+    from infophase.core.symmetry import Symmetry
+    from infophase.files.mtz import Column, write_mtz
+    from infophase.simulation.merged import CrystalOptions, simulate_merged
+
+    symmetry = Symmetry((40, 50, 60, 90, 90, 90), "P 21 21 21")
+    options = CrystalOptions(b_iso=50, delta_b=30, edge_i_over_sigma=0.2)
+    data = simulate_merged(symmetry, 2.4, options).data
+    path = tmp_path_factory.mktemp("input") / "small.mtz"
+    columns = [Column("I", "J", data.intensity), Column("SIGI", "Q", data.sigma)]
+    write_mtz(path, data.reflections, columns, free=data.free)
+    return path
 
 
 @pytest.fixture(autouse=True)

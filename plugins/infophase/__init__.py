@@ -20,6 +20,10 @@ __version__ = "0.1.0"
 # The public API: name -> the module that defines it, imported on first use.
 _EXPORTS = {
     "InfophaseError": "core.errors",
+    "Parser": "programs.parser",
+    "Posterior": "wilson.posterior",
+    "expected_bits": "wilson.expected",
+    "info_gain": "workflows.info_gain_arrays",
     "information_bits": "wilson.posterior",
 }
 __all__ = sorted(_EXPORTS)

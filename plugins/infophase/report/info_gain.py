@@ -87,7 +87,7 @@ def _verdict(information: Information) -> list[str]:
         line = "The prior is isotropic."
     lines.append(line)
     if prior.tncs:
-        vector = _vector(prior.tncs[0].tidy_vector)
+        vector = _vector(prior.tncs_vectors[0])
         lines.append(f"Translational NCS relates about {prior.n_copies} copies, by {vector}.")
     return lines
 
@@ -136,9 +136,9 @@ def _direction_table(information: Information) -> Table:
 def _prior_lines(information: Information) -> list[str]:
     prior, twinning = information.prior, information.twinning
     lines = [
-        f"tNCS vector {_vector(term.tidy_vector)}: strength {term.correlation(10):.2f} at 10 A, "
+        f"tNCS vector {_vector(vector)}: strength {term.correlation(10):.2f} at 10 A, "
         f"{term.correlation(d_min := information.shells.d_min[-1]):.2f} at {d_min:.1f} A."
-        for term in prior.tncs
+        for term, vector in zip(prior.tncs, prior.tncs_vectors, strict=True)
     ]
     if prior.patterson_peak and not prior.tncs:
         height = prior.patterson_peak.height

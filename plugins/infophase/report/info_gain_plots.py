@@ -26,7 +26,7 @@ def bits_by_resolution(information: Information, figure: "Figure") -> None:
         axes.plot(limit.s_squared, limit.mean_bits, ".-", linewidth=1, label=direction.name)
     axes.axhline(information.limit_bits, color=GREY, linestyle="--", linewidth=1)
     lowest = min(np.min(line.get_ydata(), initial=1) for line in axes.lines)  # type: ignore[arg-type]
-    log_axis(axes, "y", max(0.7 * lowest, 1e-4), 12)
+    log_axis(axes, "y", max(0.7 * lowest, 1e-3), 12)
     resolution_axis(axes, information.shells.edges[-1])
     axes.set_ylabel("bits a reflection")
     axes.legend(loc="lower left", ncols=2)
@@ -59,8 +59,10 @@ def central_sections(information: Information, figure: "Figure") -> None:
         )  # fmt: skip
         picture.set_transform(Affine2D.from_values(*basis.T.ravel(), 0, 0) + axes.transData)
         for index, direction in zip(plane, (basis / np.linalg.norm(basis, axis=0)).T, strict=True):
-            axes.text(*(1.04 * s_max * direction), "abc"[index] + "*", ha="center", va="center")
-        axes.set(xlim=(-1.1 * s_max, 1.1 * s_max), ylim=(-1.1 * s_max, 1.1 * s_max), title=title)
+            axes.text(*(1.07 * s_max * direction), "abc"[index] + "*", ha="center", va="center")
+        axes.set(
+            xlim=(-1.14 * s_max, 1.14 * s_max), ylim=(-1.14 * s_max, 1.14 * s_max), title=title
+        )
         axes.set_axis_off()
     bar = figure.colorbar(picture, figure.add_axes((0.93, 0.1, 0.014, 0.75)))
     bar.set_ticks([-2, -1, 0, 1], labels=["0.01", "0.1", "1", "10"])
@@ -84,7 +86,7 @@ def data_over_contours(information: Information, figure: "Figure") -> None:
 
 
 def _label_contours(axes: "Axes", z_obs: float, sigmas: np.ndarray, bits: np.ndarray) -> None:
-    for level in _LEVELS:
+    for level in _LEVELS[::2]:
         if bits[-1] < level < bits[0]:
             sigma = np.interp(-np.log(level), -np.log(bits), sigmas)
             axes.text(z_obs + 0.1, sigma, f"{level:g}", color=ORANGE, fontsize=7, va="center")

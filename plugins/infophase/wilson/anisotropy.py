@@ -3,6 +3,7 @@
 import numpy as np
 
 from infophase.core.arrays import Floats, Ints
+from infophase.core.reflections import Reflections
 from infophase.core.symmetry import Symmetry
 
 _ROW, _COLUMN = np.triu_indices(3)
@@ -17,6 +18,18 @@ def allowed_anisotropy(symmetry: Symmetry) -> Floats:
     averaged -= np.einsum("uii,jk->ujk", averaged, np.eye(3) / 3)
     _, sizes, directions = np.linalg.svd(averaged.reshape(6, 9), full_matrices=False)
     return directions[sizes > 0.1].reshape(-1, 3, 3)
+
+
+def measured_anisotropy(reflections: Reflections) -> Floats:
+    """The part of `allowed_anisotropy` that these directions can show: less in a thin wedge."""
+    tensors = allowed_anisotropy(reflections.symmetry)
+    some = reflections.select(slice(None, None, 1 + len(reflections) // 5000))
+    angular = tensor_exponents(some.symmetry, some.hkl, tensors).T * 2 / some.s_squared[:, None]
+    radial = np.vander(np.sqrt(some.s_squared / some.s_squared.max()), 4)
+    angular -= radial @ np.linalg.lstsq(radial, angular, rcond=None)[0]
+    variances, mixtures = np.linalg.eigh(angular.T @ angular / len(some))
+    seen = variances > 0.1 * 2 / 15  # a tenth of the variance over a whole sphere
+    return tensors if seen.all() else np.tensordot(mixtures.T[seen], tensors, 1)
 
 
 def tensor_exponents(symmetry: Symmetry, hkl: Ints, tensors: Floats) -> Floats:

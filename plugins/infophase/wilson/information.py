@@ -154,7 +154,10 @@ def crystal_notices(information: Information) -> list[Notice]:
         )
     if prior.ice_rings:
         rings = ", ".join(f"{(ring.d_max + ring.d_min) / 2:.2f}" for ring in prior.ice_rings)
-        add("ice_rings", f"There are ice rings at {rings} A. Their reflections count as outliers.")
+        fate = "Their reflections are left out of the prior's fit"
+        if any(ring.severe for ring in prior.ice_rings):
+            fate += ", and those of the severe ones are flagged as outliers"
+        add("ice_rings", f"There are ice rings at {rings} A. {fate}.")
     for shell in prior.empty_shells:
         add(
             "empty_shell",

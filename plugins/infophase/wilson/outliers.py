@@ -1,6 +1,7 @@
 """Measurements that Wilson's statistics do not describe: rogues, ice rings and empty shells."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ OUTLIER_PROBABILITY = 1e-6
 ICE_SPACINGS = (3.897, 3.669, 3.441, 2.671, 2.249, 2.072, 1.948, 1.918, 1.883, 1.721, 1.524, 1.473)
 _ICE_REACH = 0.0045  # in 1/d, on either side of a line
 _ICE_Z_SCORE, _ICE_SHIFT = 5.5, 0.4  # the shift is in standard deviations of one reflection
+_SEVERE_ICE_SHIFT = 0.8
 _EMPTY_SHELL_NATS = 30.0
 
 
@@ -27,7 +29,12 @@ class Band:
         return (d_spacing <= self.d_max) & (d_spacing >= self.d_min)
 
 
-def in_bands(bands: tuple[Band, ...], d_spacing: Floats) -> Bools:
+@dataclass(frozen=True)
+class IceRing(Band):
+    severe: bool  # the ice is about as strong as the signal and its noise, or stronger
+
+
+def in_bands(bands: Iterable[Band], d_spacing: Floats) -> Bools:
     inside = np.zeros(len(d_spacing), dtype=bool)
     for band in bands:
         inside |= band.holds(d_spacing)
@@ -54,7 +61,7 @@ def improbable(z_obs: Floats, sigma_z: Floats, centric: Bools) -> Bools:
 
 def find_ice_rings(
     d_spacing: Floats, z_obs: Floats, sigma_z: Floats, centric: Bools
-) -> tuple[Band, ...]:
+) -> tuple[IceRing, ...]:
     """The parts of the ice zones whose intensities stand out, up or down, from those around."""
     step = _ICE_REACH / 9
     n_bins = int(1 / (ICE_SPACINGS[-1] * step)) + 40
@@ -77,7 +84,8 @@ def find_ice_rings(
         # The widest range that is about as significant as the best, so as to cover its edges.
         best = np.argmax((ends - starts) * (z_score >= 0.97 * z_score.max()))
         if z_score.flat[best] > _ICE_Z_SCORE and shift.flat[best] > _ICE_SHIFT:
-            rings.append(Band(1 / (step * starts.flat[best]), 1 / (step * ends.flat[best])))
+            d_max, d_min = 1 / (step * starts.flat[best]), 1 / (step * ends.flat[best])
+            rings.append(IceRing(d_max, d_min, bool(shift.flat[best] > _SEVERE_ICE_SHIFT)))
     return tuple(rings)
 
 

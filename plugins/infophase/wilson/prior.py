@@ -10,14 +10,14 @@ from infophase.core.errors import InfophaseError
 from infophase.core.reflections import Intensities, Reflections
 from infophase.core.shells import Shells
 from infophase.wilson import outliers
-from infophase.wilson.anisotropy import allowed_anisotropy
+from infophase.wilson.anisotropy import measured_anisotropy
 from infophase.wilson.falloff import RadialSpline
 from infophase.wilson.model import Geometry, WilsonModel
-from infophase.wilson.outliers import Band, in_bands
+from infophase.wilson.outliers import Band, IceRing, in_bands
 from infophase.wilson.patterson import PattersonPeak, patterson_peaks
 from infophase.wilson.posterior import Posterior
 from infophase.wilson.refinement import Fit, FitData, refine
-from infophase.wilson.tncs import Translation, mate_phases
+from infophase.wilson.tncs import Translation, first_mate, mate_phases
 
 _SAMPLE_SIZE = 24000  # reflections that choose the model's terms; all of them refine it
 _ROGUE_SHARE = 1e-5
@@ -40,8 +40,8 @@ class Prior:
     model: WilsonModel
     resn: Floats  # the root of epsilon x fall-off x anisotropy
     teps: Floats  # the tNCS factor
-    outlier: Bools  # rogues, and everything in an ice ring
-    ice_rings: tuple[Band, ...]
+    outlier: Bools  # rogues, and everything in a severe ice ring
+    ice_rings: tuple[IceRing, ...]
     empty_shells: tuple[Band, ...]
     patterson_peak: PattersonPeak | None  # the highest one, whether or not it is tNCS
 
@@ -63,6 +63,11 @@ class Prior:
         return self.model.translations
 
     @property
+    def tncs_vectors(self) -> list[tuple[float, ...]]:
+        """The fractional vectors, each as the first of its symmetry mates."""
+        return [first_mate(self.model.symmetry, term.vector) for term in self.tncs]
+
+    @property
     def n_copies(self) -> int:
         """How many copies tNCS relates: 1 without it."""
         return 1 + max(bool(self.tncs), round(sum(term.correlation(10.0) for term in self.tncs)))
@@ -77,9 +82,9 @@ class Prior:
 
     def refitted(self, model: WilsonModel) -> "Prior":
         """The prior under a simpler model, refined against the same rows."""
-        empty = in_bands(self.empty_shells, self.data.reflections.d_spacing)
+        spoilt = in_bands((*self.empty_shells, *self.ice_rings), self.data.reflections.d_spacing)
         data = _fit_data(self.data, model, np.full(len(self.data), -np.inf))
-        fit = refine(model, data.select(_sample(data, ~self.outlier & ~empty)))
+        fit = refine(model, data.select(_sample(data, _unless_most(self.outlier | spoilt))))
         resn, teps = _factors(self.data, fit.model, data.geometry, self.empty_shells)
         return replace(self, model=fit.model, resn=resn, teps=teps)
 
@@ -118,11 +123,12 @@ def fit_prior(data: Intensities, options: PriorOptions | None = None) -> Prior:
 
     z_obs, sigma_z, centric = normalised(fit.model.expected(everything.geometry))
     rings = outliers.find_ice_rings(d[~empty], z_obs[~empty], sigma_z[~empty], centric[~empty])
-    iced = in_bands(rings, d)
-    usable = _unless_most(iced | outliers.improbable(z_obs, sigma_z, centric)) & ~empty
+    rogue = outliers.improbable(z_obs, sigma_z, centric)
+    usable = _unless_most(in_bands(rings, d) | rogue) & ~empty
     model = refine(fit.model, everything.select(usable)).model if usable.any() else fit.model
 
     resn, teps = _factors(data, model, everything.geometry, empty_shells)
+    iced = in_bands((ring for ring in rings if ring.severe), d)
     outlier = iced | outliers.improbable(*normalised(resn**2 * teps))
     peak = max(peaks, key=lambda peak: peak.height, default=None)
     return Prior(data, model, resn, teps, outlier, rings, empty_shells, peak)
@@ -184,7 +190,7 @@ def _first_guess(data: Intensities, anisotropy: bool) -> tuple[WilsonModel, Floa
     width = np.exp(np.interp(reflections.s_squared, centres, levels)) + data.sigma
     floor = np.log(_ROGUE_SHARE / np.pi * width / (width**2 + data.intensity**2))
     if anisotropy:
-        tensors = np.concatenate([tensors, allowed_anisotropy(symmetry)])
+        tensors = np.concatenate([tensors, measured_anisotropy(reflections)])
     b_values = np.append(model.b_values, np.zeros(len(tensors) - 1))
     return replace(model, tensors=tensors, b_values=b_values), floor
 

@@ -9,7 +9,7 @@ from infophase.core.errors import Notice
 from infophase.core.reflections import Reflections
 from infophase.core.shells import Shells
 from infophase.wilson.anisotropy import tensor_exponents
-from infophase.wilson.posterior import Posterior, ScaledPosterior
+from infophase.wilson.posterior import Posterior
 from infophase.wilson.prior import Prior
 
 _ADVICE = "Use, and deposit, the original measurements."
@@ -29,15 +29,12 @@ def tampering_notices(prior: Prior, true_intensities: bool = True) -> list[Notic
 
 def _truncated(prior: Prior) -> Notice | None:
     """Too few negative intensities for so much noise."""
-    noisy = np.flatnonzero(prior.posterior.sigma_z > 0.3)
-    noisy = noisy[:: 1 + len(noisy) // 20000]
-    sigma, centric = prior.posterior.sigma_z[noisy], prior.posterior.centric[noisy]
+    posterior = prior.posterior
     # A strong reflection's sigma is large because it is strong, and says nothing of negatives.
-    weak = prior.posterior.z_obs[noisy] < 6
-    at_zero = Posterior(np.zeros(len(noisy)), sigma, centric)
-    # p(Zo) falls away below zero about as a Gaussian tail does; exactly so for large sigma.
-    chance = np.exp(at_zero.log_evidence + ScaledPosterior(0.5 / (1 + sigma), False).log_norm)
-    expected = (chance * sigma)[weak].sum()
+    noisy = np.flatnonzero((posterior.sigma_z > 0.3) & (posterior.z_obs < 6) & ~posterior.centric)
+    noisy = noisy[:: 1 + len(noisy) // 20000]
+    at_zero = Posterior(np.zeros(len(noisy)), posterior.sigma_z[noisy], posterior.centric[noisy])
+    expected = np.sum(0.5 - np.exp(at_zero.log_evidence))  # equation 4a, integrated up to zero
     found = np.count_nonzero(prior.posterior.z_obs[noisy] < 0)
     if expected < 40 or found > 0.15 * expected:
         return None
@@ -95,7 +92,8 @@ def _anisotropy_removed(prior: Prior) -> Notice | None:
     return Notice(
         "sharpened",
         f"The data look corrected for anisotropy: the sigmas are anisotropic (delta-B "
-        f"{sigma_delta_b:.0f} A^2) and the intensities are not ({prior.delta_b:.0f} A^2). {_ADVICE}",
+        f"{sigma_delta_b:.0f} A^2) and the intensities are not ({prior.delta_b:.0f} A^2). "
+        + _ADVICE,
     )
 
 

@@ -22,11 +22,6 @@ class Translation:
     strength: float
     decay: float  # A^2
 
-    @property
-    def tidy_vector(self) -> tuple[float, ...]:
-        """The same inside the cell, or just outside it if a component is nearly zero."""
-        return tuple((value + 0.02) % 1 - 0.02 for value in self.vector)
-
     def correlation(self, d_spacing: float) -> float:
         return float(self.strength * np.exp(-self.decay / d_spacing**2))
 
@@ -35,6 +30,13 @@ def mate_phases(symmetry: Symmetry, hkl: Ints, vector: tuple[float, ...]) -> Flo
     """(operators, n): 2 pi h.t for each symmetry mate of t, in single precision for speed."""
     turns = (symmetry.rotations @ vector) @ hkl.T
     return (2 * np.pi * (turns - np.rint(turns))).astype(np.float32)
+
+
+def first_mate(symmetry: Symmetry, vector: tuple[float, ...]) -> tuple[float, ...]:
+    """The equivalent Patterson vector with the smallest components from about zero upward."""
+    mates = np.concatenate([symmetry.rotations, -symmetry.rotations]) @ vector
+    mates = ((mates[:, None] + symmetry.centring).reshape(-1, 3) + 0.02) % 1 - 0.02
+    return tuple(mates[np.argmin(np.abs(mates) @ (1.002, 1.001, 1))].tolist())
 
 
 def lattice_distance(symmetry: Symmetry, vectors: Floats) -> Floats:

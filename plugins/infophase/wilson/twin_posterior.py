@@ -13,7 +13,7 @@ from infophase.core.arrays import Bools, Floats, Ints
 from infophase.core.reflections import Rows
 from infophase.wilson.posterior import LN2, Posterior, unit_quadrature
 
-_NODES = 14
+_NODES = 18
 _DEPTH = 13.0  # nats below its peak at which the integrand is cut off
 _CHUNK = 1024
 

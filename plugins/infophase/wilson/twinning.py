@@ -76,7 +76,7 @@ def estimate_twinning(prior: Prior) -> Twinning:
                 best_gain, best = gain, (fraction, law)
         if apparent < 0.16 and np.corrcoef(z_obs[both].T)[0, 1] > 0.9:
             missed = law.name
-    return Twinning(*best, apparent, missed, tested=True)
+    return Twinning(*best, apparent, None if best[1] else missed, tested=True)
 
 
 def twinned_bits(prior: Prior, twinning: Twinning) -> Floats:

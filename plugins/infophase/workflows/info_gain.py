@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from infophase.core.errors import Notice
 from infophase.files.mtz import Column, write_mtz
 from infophase.files.outputs import Outputs
-from infophase.files.reflections import ReadOptions, read_intensities
+from infophase.files.reflections import MergedInput, ReadOptions, read_intensities
 from infophase.report.info_gain import information_report
 from infophase.wilson.information import (
     Information,
@@ -53,13 +54,14 @@ class InfoGainJob:
             from infophase.files.deposition import write_deposition
 
             write_deposition(outputs.path(".cif"), source, information.bits)
-        warnings = [
-            *source.warnings,
-            *tampering_notices(information.prior, not source.observed.is_amplitude),
-            *crystal_notices(information),
-        ]
+        warnings = all_warnings(source, information)
         report = information_report(path.name, information, notes, source.rejected)
         return Outcome(information, summary, report, warnings, source.rejected)
+
+
+def all_warnings(source: MergedInput, information: Information) -> list[Notice]:
+    tampering = tampering_notices(information.prior, not source.observed.is_amplitude)
+    return [*source.warnings, *tampering, *crystal_notices(information)]
 
 
 def information_columns(information: Information) -> list[Column]:
@@ -106,7 +108,7 @@ def summarise(information: Information) -> dict[str, Any]:
             ],
         },
         "tncs": {
-            "vectors": [term.tidy_vector for term in prior.tncs],
+            "vectors": prior.tncs_vectors,
             "strengths": [term.strength for term in prior.tncs],
             "decays": [term.decay for term in prior.tncs],
             "n_copies": prior.n_copies,

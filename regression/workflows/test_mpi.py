@@ -1,0 +1,35 @@
+import importlib.util
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
+pytestmark = pytest.mark.skipif(
+    not (MPIEXEC and importlib.util.find_spec("mpi4py")),
+    reason="needs mpi4py and mpiexec: install the dev extra",
+)
+
+
+def under_mpi(program, *arguments):
+    line = [MPIEXEC, "-n", "3", sys.executable, "-m", f"infophase.programs.{program}", *arguments]
+    return subprocess.run(line, capture_output=True, text=True, timeout=300)
+
+
+def test_a_batch_gives_what_local_processes_give(command, small_mtz):
+    files = [shutil.copy(small_mtz, f"{name}.mtz") for name in "abc"]
+    run = under_mpi("info_gain", *files, "output.prefix=mpi", "output.html=False")
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.count("Verdict") == 1
+    command("info_gain", *files, "nproc=2", "output.prefix=local", "output.html=False")
+    for name in "abc":
+        assert Path(f"mpi_{name}.mtz").read_bytes() == Path(f"local_{name}.mtz").read_bytes()
+    assert json.loads(Path("mpi.json").read_text())["n_failed"] == 0
+
+
+def test_an_error_ends_every_rank():
+    run = under_mpi("info_gain", "missing.mtz")
+    assert run.returncode == 1 and run.stderr.count("missing.mtz") == 1
