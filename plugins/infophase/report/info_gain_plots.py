@@ -25,7 +25,7 @@ def bits_by_resolution(information: Information, figure: "Figure") -> None:
         limit = direction.limit
         axes.plot(limit.s_squared, limit.mean_bits, ".-", linewidth=1, label=direction.name)
     axes.axhline(information.limit_bits, color=GREY, linestyle="--", linewidth=1)
-    lowest = min(np.min(line.get_ydata(), initial=1) for line in axes.lines)  # type: ignore[arg-type]
+    lowest = min(np.min(line.get_ydata(), initial=1) for line in axes.lines)
     log_axis(axes, "y", max(0.7 * lowest, 1e-3), 12)
     resolution_axis(axes, information.shells.edges[-1])
     axes.set_ylabel("bits a reflection")
@@ -57,9 +57,10 @@ def central_sections(information: Information, figure: "Figure") -> None:
             image.T, origin="lower", extent=(-across, across, -up, up), vmin=-2, vmax=1,
             interpolation="nearest",
         )  # fmt: skip
-        picture.set_transform(Affine2D.from_values(*basis.T.ravel(), 0, 0) + axes.transData)
+        picture.set_transform(Affine2D(np.pad(basis, (0, 1)) + np.diag((0, 0, 1))) + axes.transData)
         for index, direction in zip(plane, (basis / np.linalg.norm(basis, axis=0)).T, strict=True):
-            axes.text(*(1.07 * s_max * direction), "abc"[index] + "*", ha="center", va="center")
+            x, y = 1.07 * s_max * direction
+            axes.text(x, y, "abc"[index] + "*", ha="center", va="center")
         axes.set(
             xlim=(-1.14 * s_max, 1.14 * s_max), ylim=(-1.14 * s_max, 1.14 * s_max), title=title
         )

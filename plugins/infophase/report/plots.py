@@ -32,8 +32,9 @@ def render_plot(plot: Plot) -> str:
     """The plot as a PNG, in base 64."""
     import matplotlib
     from matplotlib.figure import Figure
+    from matplotlib.rcsetup import cycler
 
-    colours = matplotlib.rcsetup.cycler(color=[BLUE, ORANGE, GREEN, PURPLE, GREY])
+    colours = cycler(color=[BLUE, ORANGE, GREEN, PURPLE, GREY])
     picture = io.BytesIO()
     with matplotlib.rc_context({**_STYLE, "axes.prop_cycle": colours}), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # an empty range, or a glyph not in the font

@@ -59,6 +59,10 @@ class WilsonModel:
         radial = self.spline.evaluate(self.curve, geometry.grid_point, geometry.grid_offset)
         return radial + geometry.exponents[:, : len(self.b_values)] @ self.b_values
 
+    def smooth(self, geometry: Geometry) -> Floats:
+        """epsilon x fall-off x anisotropy."""
+        return np.multiply(geometry.epsilon, np.exp(self.log_smooth(geometry)))
+
     def log_radial(self, s_squared: Floats) -> Floats:
         """ln of the fall-off alone."""
         curve = self.spline.evaluate(self.curve, *self.spline.locate(s_squared))
@@ -69,7 +73,7 @@ class WilsonModel:
 
     def expected(self, geometry: Geometry) -> Floats:
         """The mean intensity under the prior."""
-        expected = geometry.epsilon * np.exp(self.log_smooth(geometry))
+        expected = self.smooth(geometry)
         return expected * self.modulation(geometry).factor if self.translations else expected
 
     @property

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from infophase.core.arrays import Bools, Floats
+from infophase.core.arrays import Bools, Floats, Ints
 from infophase.core.reflections import Intensities, Reflections
 from infophase.wilson.model import WilsonModel
 from infophase.wilson.posterior import Posterior
@@ -64,7 +64,7 @@ def patterson_peaks(data: Intensities, model: WilsonModel, usable: Bools) -> lis
 def _resolution_band(reflections: Reflections, usable: Bools) -> Bools:
     d = reflections.d_spacing
     ordered = -np.sort(-d[usable])
-    enough = min(len(ordered) - 1, np.count_nonzero(ordered > 2 * _D_MIN) + _FEWEST_REFLECTIONS)
+    enough = min(len(ordered) - 1, int(np.sum(ordered > 2 * _D_MIN)) + _FEWEST_REFLECTIONS)
     affordable = _POINTS_PER_D * np.cbrt(reflections.symmetry.cell.volume / _MOST_POINTS)
     d_min = max(min(_D_MIN, ordered[enough]), ordered[-1], min(affordable, ordered[0]))
     band = usable & (d >= d_min * (1 - 1e-6))
@@ -85,7 +85,7 @@ def _synthesis(reflections: Reflections, coefficients: Floats) -> Floats:
     return np.fft.irfftn(half, tuple(shape), axes=(0, 1, 2))
 
 
-def _local_maxima(grid: Floats, most: int = 200) -> Floats:
+def _local_maxima(grid: Floats, most: int = 200) -> Ints:
     """(m, 3) grid points, highest first."""
     points = np.argwhere(grid > 3 * grid.std())
     values = grid[tuple(points.T)]
@@ -95,7 +95,7 @@ def _local_maxima(grid: Floats, most: int = 200) -> Floats:
     return points[highest][np.argsort(-values[highest], kind="stable")[:most]]
 
 
-def _interpolate(grid: Floats, point: Floats) -> Floats:
+def _interpolate(grid: Floats, point: Ints) -> Floats:
     """The fractional position of the top of a parabola through the peak along each axis."""
     steps = np.eye(3, dtype=int)
     above, below = (grid[tuple(((point + sign * steps) % grid.shape).T)] for sign in (1, -1))

@@ -138,7 +138,7 @@ def _factors(
     data: Intensities, model: WilsonModel, geometry: Geometry, empty_shells: tuple[Band, ...]
 ) -> tuple[Floats, Floats]:
     """RESN and TEPS."""
-    smooth = geometry.epsilon * np.exp(model.log_smooth(geometry))
+    smooth = model.smooth(geometry)
     for shell in empty_shells:  # as little signal as so many measurements could hide
         inside = shell.holds(data.reflections.d_spacing)
         smooth[inside] = np.minimum(smooth[inside], data.sigma[inside] / np.sqrt(10 * inside.sum()))

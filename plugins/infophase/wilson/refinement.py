@@ -83,7 +83,7 @@ def _assess(model: WilsonModel, data: FitData) -> Fit:
     for start in range(0, len(data), _CHUNK):
         chunk = data.select(slice(start, start + _CHUNK))
         geometry = chunk.geometry
-        expected = geometry.epsilon * np.exp(model.log_smooth(geometry))
+        expected = model.smooth(geometry)
         if model.translations:
             modulation = model.modulation(geometry)
             expected *= modulation.factor
@@ -114,7 +114,7 @@ def _assess(model: WilsonModel, data: FitData) -> Fit:
     restraints = model.restraints
     return Fit(
         model,
-        total - parameters @ restraints @ parameters / 2,
+        total - float(parameters @ restraints @ parameters) / 2,
         np.concatenate([on_grid[0] @ basis, gradient]) - restraints @ parameters,
         np.block([[basis.T * on_grid[1] @ basis, cross.T], [cross, curvature]]) + restraints,
     )

@@ -61,7 +61,8 @@ def estimate_twinning(prior: Prior) -> Twinning:
     apparent = float(_FRACTIONS[singles.argmax()]) if singles.max() > _EVIDENCE_NATS else 0.0
 
     reflections, z_obs = prior.data.reflections, prior.posterior.z_obs
-    best_gain, best, missed = _EVIDENCE_NATS, (0.0, None), None
+    best: tuple[float, TwinLaw | None] = (0.0, None)
+    best_gain, missed = _EVIDENCE_NATS, None
     for law in twin_laws(reflections.symmetry):
         some = _spread(prior, rows, _MOST_PAIRS)
         mates = reflections.find(reflections.hkl[some] @ law.matrix)

@@ -12,7 +12,7 @@ from typing import Any
 
 from infophase.core.errors import InfophaseError
 
-_mpi_pools: list[Executor] = []
+_mpi_pools: list[Any] = []
 
 
 class _InProcess(Executor):
