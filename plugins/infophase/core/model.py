@@ -80,6 +80,7 @@ class Model(Rows):
         structure = gemmi.Structure()
         if self.symmetry is not None:
             structure.cell, structure.spacegroup_hm = self.symmetry.cell, self.symmetry.symbol
+            structure.setup_cell_images()
         atoms = structure.add_model(gemmi.Model(1))
         elements = {name: gemmi.Element(name) for name in set(self.element.tolist())}
         tensors = self.u_aniso[:, _TENSOR_ROWS, _TENSOR_COLUMNS]

@@ -10,7 +10,7 @@ from infophase.core.arrays import Bools, Complexes, Floats
 from infophase.core.model import Model
 from infophase.core.shells import Shells
 from infophase.likelihood.fw_error import llg_fw_error
-from infophase.likelihood.placement import Placement, place_model
+from infophase.likelihood.placement import Placement, misplaced_gain, place_model
 from infophase.likelihood.prepared import PreparedData
 from infophase.likelihood.scoring import (
     MapCoefficients,
@@ -43,7 +43,16 @@ class Entry:
     space_group: str
     model: Model | None
     score: Score
-    placement: Placement | None
+    placement: Placement | None = None
+    # For a partial model, the mean and standard deviation of its LLGI when it is misplaced.
+    misplaced: tuple[float, float] | None = None
+
+    @property
+    def position_z_score(self) -> float | None:
+        """How far the position adds to what the orientation would score anywhere."""
+        if self.misplaced is None or not self.misplaced[1] > 0:
+            return None
+        return float(self.score.llgi.sum() - self.misplaced[0]) / self.misplaced[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,9 +123,13 @@ def _enter(
     model, placement = contender.model, None
     if not isinstance(model, Model):
         scored = score(data, calibrate_structure_factors(data, model, options))
-        return Entry(contender.name, contender.space_group, None, scored, None)
+        return Entry(contender.name, contender.space_group, None, scored)
     if search:
         placement = place_model(data, model, options, fixed)
         model = placement.model
     scored = score(data, calibrate_model(data, model, options, fixed))
-    return Entry(contender.name, contender.space_group, model, scored, placement)
+    misplaced = None
+    has_position = len(data.reflections.symmetry.rotations) > 1 and fixed is None and not search
+    if has_position and not scored.calibration.is_full and scored.llgi.sum() >= NO_SIGNAL:
+        misplaced = misplaced_gain(data, model, scored.calibration.model.sigma_a, options.radiation)
+    return Entry(contender.name, contender.space_group, model, scored, placement, misplaced)

@@ -36,7 +36,7 @@ def _table() -> CubicTable:
         both = [_mutual_information(loss, centric) for centric in (False, True)]
         return np.log(np.array(both) / (loss**2 / 2))
 
-    return CubicTable(excess, 0.0, 3.0, 8)
+    return CubicTable(excess, 0.0, 3.0, 20)
 
 
 def expected_llg(correlation: Floats, centric: Bools) -> Floats:

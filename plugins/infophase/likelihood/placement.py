@@ -20,8 +20,10 @@ _VOLUME_PER_ELECTRON = 4.6  # A^3, in a protein crystal that is half solvent
 _LARGEST_TRIAL_FRACTION = 0.4
 _ENOUGH_GAIN = 2000.0  # nats of eLLG, past which higher resolution adds only time
 _N_PEAKS = 8
+_N_MISPLACED = 32
+_EVEN_STEPS = 1.2207440846 ** -np.arange(1.0, 4.0)  # their multiples fill the cell evenly
 _MOST_CLASHES = 0.25
-_CLEAR_Z_SCORE = 8.0
+CLEAR_Z_SCORE = 8.0
 _CLEAR_GAIN = 60.0  # nats, where there is no Z-score
 
 
@@ -50,7 +52,7 @@ class Placement:
 
     @property
     def solved(self) -> bool:
-        clear = self.llgi >= _CLEAR_GAIN if self.z_score is None else self.z_score >= _CLEAR_Z_SCORE
+        clear = self.llgi >= _CLEAR_GAIN if self.z_score is None else self.z_score >= CLEAR_Z_SCORE
         return bool(clear and self.llgi > 0 and self.clashes <= _MOST_CLASHES)
 
 
@@ -61,6 +63,20 @@ def normalised_parts(
     parts = copies.parts(model, radiation)
     incoherent = data.reflections.epsilon * (np.abs(parts) ** 2).sum(axis=0)
     return parts / np.sqrt(data.normaliser.expected(incoherent))
+
+
+def misplaced_gain(
+    data: PreparedData, model: Model, sigma_a: Floats, radiation: Radiation
+) -> tuple[float, float]:
+    """The mean and standard deviation of LLGI over positions of the model in its orientation."""
+    sigma_a, data = sigma_a[data.used], data.select(data.used)
+    copies = SymmetryCopies(data.reflections)
+    parts = normalised_parts(data, copies, model, radiation)
+    shifts = np.outer(np.arange(1.0, _N_MISPLACED + 1), _EVEN_STEPS)
+    gains = [
+        data.llgi.llg(np.abs(copies.shifted(parts, t).sum(axis=0)), sigma_a).sum() for t in shifts
+    ]
+    return float(np.mean(gains)), float(np.std(gains, ddof=1))
 
 
 def place_model(

@@ -24,7 +24,7 @@ _N_PEAKS = 6  # rescored from each translation function
 _SAME_SEARCH = 0.99  # the correlation of two sets of weights that give the same peaks
 _SAME_PLACE = 2.0  # A, or d_min if that is more
 _SAME_ORIENTATION = np.radians(15)
-_SETTLED = 0.005  # of the correct score
+_SETTLED = 0.01  # of the correct score
 _LARGEST_SEARCH_SIGMA_A = 0.6  # past this, the first-order function is a poor guide
 
 

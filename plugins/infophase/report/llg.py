@@ -7,7 +7,7 @@ import numpy as np
 
 from infophase.files.access import one_line
 from infophase.likelihood.comparison import NO_SIGNAL, Comparison, Entry
-from infophase.likelihood.placement import Placement
+from infophase.likelihood.placement import CLEAR_Z_SCORE, Placement
 from infophase.likelihood.sweep import THRESHOLDS, Sweep
 from infophase.report import llg_plots
 from infophase.report.inputs import input_section
@@ -40,10 +40,10 @@ def _verdict(comparison: Comparison) -> list[str]:
         lines = [f"{subject} these data: {scores}."]
     else:
         lines = [f"{best.name} {'is the best model, with' if many else 'scores'} {scores}."]
-        if total < _CONVINCING and not best.placement:
-            lines.append(
-                "A wrong placement from a search can score as much: sweep=True tests that."
-            )
+        if best.misplaced and (z_position := best.position_z_score) is not None:
+            lines.append(_position(*best.misplaced, z_position))
+        elif total < _CONVINCING and not best.placement:
+            lines.append("A wrong placement found by a search can score as much.")
         if many:
             second = comparison.entries[1]
             lead, error = comparison.deficit(second)
@@ -64,6 +64,18 @@ def _verdict(comparison: Comparison) -> list[str]:
     if comparison.sweep:
         lines.append(_recommendation(comparison.sweep))
     return lines
+
+
+def _position(mean: float, deviation: float, z_score: float) -> str:
+    judgement = (
+        "is well supported"
+        if z_score >= CLEAR_Z_SCORE
+        else "is not established: try search=translation or sweep=True"
+    )
+    return (
+        f"Misplaced in the same orientation it scores {mean:,.1f} +- {deviation:.1f}, so its "
+        f"position (Z-score {z_score:.1f}) {judgement}."
+    )
 
 
 def _recommendation(sweep: Sweep) -> str:

@@ -78,6 +78,7 @@ def _scores(comparison: Comparison, entry: Entry) -> dict[str, Any]:
         "fraction": calibration.fraction,
         "k_sol": solvent and solvent.k_sol,
         "b_sol": solvent and solvent.b_sol,
+        "position_z_score": entry.position_z_score,
         "placement": entry.placement and _placement(entry.placement),
         "shells": records(
             d_max=shells.d_max,

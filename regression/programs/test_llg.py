@@ -1,0 +1,256 @@
+"""infophase.llg from the command line's arguments to its files."""
+
+import io
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import gemmi
+import numpy as np
+import pytest
+from libtbx.utils import Sorry
+
+from infophase.core.reflections import Reflections
+from infophase.files.models import read_model, write_model
+from infophase.files.mtz import Column, write_mtz
+from infophase.files.phases import read_structure_factors
+from infophase.likelihood.rigid_body import rotation_matrix
+from infophase.maps.structure_factors import structure_factors
+from infophase.programs.llg import Program
+from model_crystal import TETRAGONAL, make_crystal, part, rms_distance, shaken
+
+
+def run(*arguments, html=False):
+    options = ["--overwrite", "output.prefix=x", f"output.html={html}"]
+    Program.call([*arguments, *options], logger=io.StringIO())
+    return json.loads(Path("x.json").read_text())
+
+
+def saved(name, model):
+    write_model(name, model)
+    return name
+
+
+def codes(summary):
+    return {warning["code"] for warning in summary["warnings"]}
+
+
+def phased(amplitude, phase, values):
+    return [Column(amplitude, "F", abs(values)), Column(phase, "P", np.angle(values, deg=True))]
+
+
+def mean_cosine(path, labels, expected, reflections):
+    found = read_structure_factors(path, labels).on(reflections)
+    return np.average(np.cos(np.angle(found * expected.conj())), weights=abs(found * expected))
+
+
+@pytest.fixture
+def crystal():
+    return make_crystal()
+
+
+@pytest.fixture
+def inputs(crystal):
+    return crystal.write("data.mtz"), saved("good.pdb", shaken(crystal.model, 0.2))
+
+
+def test_models_are_ranked_and_everything_adds_up(crystal, inputs):
+    wrong = saved("<b>$x$.pdb", crystal.model.moved(rotation_matrix(np.ones(3))))
+    summary = run(wrong, saved("fair.pdb", shaken(crystal.model, 0.5)), *inputs, html=True)
+    best, fair, worst = summary["scores"]
+    assert [best["model"], fair["model"], worst["model"]] == ["good.pdb", "fair.pdb", wrong]
+    assert summary["ranked_by"] == "free" and summary["sweep"] == []
+    assert fair["behind_best"]["llgi"] > 3 * fair["behind_best"]["standard_error"]
+    assert abs(worst["llgi"]) < 10 and codes(summary) == {"no_signal"}
+
+    mtz = gemmi.read_mtz_file("x.mtz")
+    for key in ("llgi", "llg_fw", "llg_exact", "ellg"):
+        for parts in (
+            best["shells"],
+            [best["work"], best["free"]],
+            [best["acentric"], best["centric"]],
+        ):
+            assert sum(part[key] for part in parts) == pytest.approx(best[key])
+        assert mtz.column_with_label(key.upper()).array.sum() == pytest.approx(best[key], rel=1e-4)
+    assert mean_cosine("x.mtz", "FWT,PHWT", crystal.truth, crystal.data.reflections) > 0.95
+    assert "".join(mtz.column_with_label(c).type for c in ("DELFWT", "PHDELWT", "FOM")) == "FPW"
+    page = Path("x.html").read_text()
+    assert page.count("data:image/png") == 3 and "<b>$x$" not in page
+
+
+def test_scale_row_order_and_symmetry_mates_do_not_matter(crystal, inputs):
+    expected = run(*inputs)["scores"][0]
+    mtz = gemmi.read_mtz_file(crystal.write("other.mtz", scale=1e-6))
+    rows = np.random.default_rng(0).permutation(mtz.array)
+    rows[::2, :3] *= [-1, 1, 1]
+    mtz.set_data(rows)
+    mtz.write_to_file("other.mtz")
+    found = run("other.mtz", inputs[1])["scores"][0]
+    for key in ("llgi", "llg_fw", "llg_exact", "ellg"):
+        assert found[key] == pytest.approx(expected[key], rel=1e-3)
+    assert mean_cosine("x.mtz", "FWT,PHWT", crystal.truth, crystal.data.reflections) > 0.95
+
+
+def test_its_own_output_can_be_scored_again(inputs):
+    first = run(*inputs)["scores"][0]
+    Path("x.mtz").rename("again.mtz")
+    assert run("again.mtz", inputs[1])["scores"][0]["llgi"] == pytest.approx(first["llgi"])
+    assert run("again.mtz")["scores"][0]["llgi"] == pytest.approx(first["llgi"], rel=0.01)
+
+
+def test_calculated_structure_factors_from_any_file(crystal, inputs):
+    reflections = crystal.data.reflections
+    f_calc = structure_factors(read_model(inputs[1]), reflections)
+    expected = run(*inputs, "rms=0.3", "fraction=0.9")["scores"][0]["llgi"]
+    write_mtz("calc.mtz", reflections, phased("FC", "PHIC", f_calc))
+    crystal.write("both.mtz", *phased("FWT", "PHWT", crystal.truth), *phased("FX", "PHIX", f_calc))
+    theirs = gemmi.read_mtz_file("both.mtz")
+    for column in theirs.columns:
+        column.source = ""  # as if from another program
+    theirs.write_to_file("both.mtz")
+    for arguments in (["calc.mtz", inputs[0]], ["both.mtz", "f_calc=FX,PHIX"]):
+        (found,) = run(*arguments, "rms=0.3", "fraction=0.9")["scores"]
+        assert found["llgi"] == pytest.approx(expected, rel=1e-3)
+    assert mean_cosine("x_maps.mtz", "FWT,PHWT", crystal.truth, reflections) > 0.8
+    with pytest.raises(Sorry, match="No model was given"):
+        run("both.mtz")
+
+    low = reflections.d_spacing > 3
+    write_mtz("low.mtz", reflections.select(low), phased("FC", "PHIC", f_calc[low]))
+    assert run(*inputs, "low.mtz")["n_reflections"] == pytest.approx(low.sum(), abs=2)
+
+
+def test_the_files_own_amplitudes_change_only_llg_fw(crystal, inputs):
+    data, ours = crystal.prepared, run(*inputs)["scores"][0]
+    scale, posterior = 7 * np.sqrt(data.expected), data.posterior
+    for inflation, same in ((1, True), (3, False)):
+        f, sigma = scale * posterior.e_fw, inflation * scale * posterior.sigma_e_fw
+        crystal.write("f.mtz", Column("F", "F", f), Column("SIGF", "Q", sigma))
+        theirs = run("f.mtz", inputs[1], "amplitudes=file")["scores"][0]
+        assert theirs["llgi"] == pytest.approx(ours["llgi"])
+        assert (theirs["llg_fw"] == pytest.approx(ours["llg_fw"], rel=1e-3)) == same
+
+
+def test_min_bits(crystal, inputs):
+    summary = run(*inputs, "min_bits=0.5")
+    assert summary["n_reflections"] == pytest.approx((crystal.prepared.bits >= 0.5).sum(), abs=3)
+    assert summary["rejected"]["below_min_bits"] > 100
+
+
+def test_data_in_the_point_group_choose_between_enantiomorphs():
+    crystal = make_crystal(TETRAGONAL)
+    reflections = Reflections(replace(TETRAGONAL, symbol="P 4"), crystal.data.reflections.hkl)
+    replace(crystal, data=replace(crystal.data, reflections=reflections)).write("p4.mtz")
+    mirror = replace(crystal.model, symmetry=replace(TETRAGONAL, symbol="P 41"))
+    summary = run("p4.mtz", saved("p41.pdb", mirror), saved("p43.pdb", crystal.model))
+    assert [score["space_group"] for score in summary["scores"]] == ["P 43", "P 41"]
+    assert gemmi.read_mtz_file("x.mtz").spacegroup.hm == "P 43"
+
+
+def test_a_model_indexed_the_other_way_is_moved_to_match():
+    crystal = make_crystal(TETRAGONAL)
+    data, model = crystal.write("data.mtz"), shaken(crystal.model, 0.2)
+    expected = run(data, saved("model.pdb", model))["scores"][0]["llgi"]
+    turned = saved("turned.pdb", model.moved(np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1.0]])))
+    assert run(data, turned)["scores"][0]["llgi"] == pytest.approx(expected, rel=0.005)
+    assert "reindexed" in Path("x.log").read_text()
+    f_calc = structure_factors(read_model("x.pdb"), crystal.data.reflections)
+    assert mean_cosine("x.mtz", "FWT,PHWT", f_calc, crystal.data.reflections) > 0.7
+
+
+def test_twinned_data_get_a_warning():
+    for fraction in (0, 0.35):
+        crystal = make_crystal(TETRAGONAL, twin_fraction=fraction, edge_i_over_sigma=3)
+        summary = run(crystal.write("data.mtz"), saved("model.pdb", crystal.model))
+        assert ("twinned" in codes(summary)) == (fraction > 0)
+
+
+def test_search_beside_a_fixed_model(crystal, inputs):
+    fixed, fragment = part(crystal.model, 0, 0.5), part(crystal.model, 0.6, 0.8)
+    foreign = replace(fragment.moved(shift=[9, -12, 15]), symmetry=TETRAGONAL)
+    arguments = (
+        saved("moving.pdb", foreign),
+        "search=translation",
+        f"fixed={saved('fixed.pdb', fixed)}",
+    )
+    summary = run(inputs[0], *arguments)
+    assert summary["solved"] and summary["z_score"] > 8
+    assert rms_distance(read_model("x.pdb"), fixed.joined(fragment)) < 0.1
+    assert "Z-score" in Path("x.pdb").read_text()
+
+
+def test_an_orientation_alone_does_not_establish_a_position(crystal, inputs):
+    fragment = part(crystal.model, 0, 0.6)
+    models = saved("placed.pdb", fragment), saved("shifted.pdb", fragment.moved(shift=[4, 6, 5]))
+    placed, shifted = run(inputs[0], *models, "treatment=partial")["scores"]
+    assert placed["position_z_score"] > 8 and shifted["llgi"] > 10
+    assert abs(shifted["position_z_score"]) < 4
+
+
+def test_sweep(crystal, inputs):
+    fragment = saved("fragment.pdb", part(crystal.model, 0, 0.3))
+    summary = run(inputs[0], fragment, "sweep=True", "n_orientations=2", html=True)
+    assert [row["bits"] for row in summary["sweep"]] == [3, 2, 1, 0.5, 0.1, 0.01, 0.001, 0]
+    last = summary["sweep"][-1]
+    assert last["n_reflections"] == summary["n_reflections"]
+    for target in ("llgi", "llg_fw"):
+        assert last[target]["correct"] == pytest.approx(summary["scores"][0][target], rel=1e-3)
+        assert last[target]["correct"] > last[target]["incorrect"]
+    assert "Recommended threshold" in Path("x.log").read_text()
+
+
+def test_forty_reflections(inputs):
+    summary = run(*inputs, "d_min=11.5", html=True)
+    assert summary["n_reflections"] < 60 and summary["scores"][0]["llgi"] > 10
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["good.pdb"], "No reflection file"),
+        (["data.mtz"], "No model was given"),
+        (["data.mtz", "other.pdb"], r"other\.pdb: its cell"),
+        (["data.mtz", "good.pdb", "amplitudes=file"], r"data\.mtz: .*no amplitude"),
+        (["data.mtz", "good.pdb", "min_bits=1000"], "lower min_bits"),
+        (["data.mtz", "good.pdb", "fraction=1.5"], "fraction"),
+        (["data.mtz", "good.pdb", "f_calc=FC,PHIC"], "no columns FC,PHIC"),
+        (["data.mtz", "good.pdb", "rms=1", "treatment=full"], "partial model"),
+        (["data.mtz", "good.pdb", "sweep=True", "fixed=good.pdb"], "no fixed model"),
+    ],
+)
+def test_bad_input_is_refused_and_leaves_nothing(crystal, inputs, arguments, message):
+    saved("other.pdb", replace(crystal.model, symmetry=TETRAGONAL))
+    with pytest.raises(Sorry, match=message):
+        run(*arguments)
+    assert not list(Path().glob("x*"))
+
+
+@pytest.mark.parametrize(
+    ("data", "model"),
+    [
+        ("poli67/poli67_R.mtz", "poli67/poli67_edit12_refmac1.pdb"),
+        ("mdm2/mdm2_merged.mtz", "mdm2/mdm2_1-60A.pdb"),
+        ("hewl_ssad/HEWL_SSAD_24IDC.mtz", "hewl_ssad/RTSAD_HEWL_refine_25.pdb"),
+    ],
+)
+def test_llgi_is_within_one_percent_of_exact_on_real_data(data_dir, data, model):
+    (score,) = run(data_dir / data, data_dir / model)["scores"]
+    assert score["llgi"] == pytest.approx(score["llg_exact"], rel=0.01) and score["llgi"] > 5000
+
+
+def test_phasers_solution_scores_about_as_in_phaser(data_dir):
+    folder = data_dir / "rapd_phaser"
+    (score,) = run(folder / "P41212.1.mtz", folder / "P41212.1.pdb")["scores"]
+    assert score["llgi"] == pytest.approx(14141, rel=0.05)
+
+
+def test_a_tenth_of_poli67(data_dir):
+    data = data_dir / "poli67/poli67_R.mtz"
+    tenth = part(read_model(data_dir / "poli67/poli67_edit12_refmac1.pdb"), 0, 0.1)
+    sweep = run(data, saved("tenth.pdb", tenth), "sweep=True", "n_orientations=4")["sweep"]
+    leads = {row["bits"]: row["llgi"]["correct"] - row["llgi"]["incorrect"] for row in sweep}
+    assert leads[0] > 0 and abs(leads[0.01] - leads[0]) < 0.03 * sweep[-1]["llgi"]["correct"]
+    assert run(data, saved("shifted.pdb", tenth.moved(shift=[7, -11, 5])), "search=translation")[
+        "solved"
+    ]
+    assert rms_distance(read_model("x.pdb"), tenth) < 0.5
