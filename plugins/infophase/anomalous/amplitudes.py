@@ -1,0 +1,134 @@
+"""Amplitudes and their difference from I(+) and I(-), and the shrunken difference for maps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from infophase.core.arrays import Bools, Floats, Ints
+from infophase.core.reflections import Intensities, Measured
+from infophase.core.shells import Shells
+from infophase.wilson.posterior import Posterior
+
+_SITE_B_FACTORS = np.arange(0.0, 400.0, 4.0)  # A^2
+_TREND_SCATTER = 0.3  # of a shell's true variance about the trend, relative
+_LEAST_POWER = 1e-3  # of the noise: without signal, the map is still a well weighted one
+
+
+@dataclass(frozen=True, eq=False)
+class Amplitudes:
+    """A missing mate is NaN, and so is its difference. A centric difference is 0 +- 0."""
+
+    mean: Measured
+    plus: Measured
+    minus: Measured
+    dano: Measured
+
+    @property
+    def isym(self) -> Ints:
+        """0 with both mates or a centric reflection, 1 with only F(+), 2 with only F(-)."""
+        return np.isnan(self.minus.value) + 2 * np.isnan(self.plus.value)
+
+    @classmethod
+    def of_mates(
+        cls, plus: Measured, minus: Measured, sigma_mean: Floats, sigma_dano: Floats, centric: Bools
+    ) -> "Amplitudes":
+        """The two sigmas are for the reflections with both mates."""
+        one, dano = np.fmax(plus.value, minus.value), plus.value - minus.value
+        both = np.isfinite(dano) & ~centric
+        mean = Measured(
+            np.where(both, (plus.value + minus.value) / 2, one),
+            np.where(both, sigma_mean, np.fmax(plus.sigma, minus.sigma)),
+        )
+        difference = Measured(np.where(centric, 0, dano), np.where(centric, 0, sigma_dano))
+        return cls(mean, plus, minus, difference)
+
+
+def mates_of(data: Intensities) -> tuple[Measured, Measured]:
+    if data.plus is None or data.minus is None:
+        raise ValueError("these intensities have no I(+) and I(-)")
+    return data.plus, data.minus
+
+
+def french_wilson(measured: Measured, expected: Floats, centric: Bools) -> tuple[Measured, Floats]:
+    """The posterior amplitude, and its slope against the measured intensity; NaN if not measured."""
+    seen = np.isfinite(measured.value)
+    z_obs = np.where(seen, measured.value / expected, 0)
+    sigma_z = np.where(seen, measured.sigma / expected, 1)
+    posterior = Posterior(z_obs, sigma_z, centric)
+    root = np.where(seen, np.sqrt(expected), np.nan)
+    step = 0.01 * sigma_z
+    slope = (Posterior(z_obs + step, sigma_z, centric).e_fw - posterior.e_fw) / (step * root)
+    return Measured(root * posterior.e_fw, root * posterior.sigma_e_fw), slope
+
+
+def independent_amplitudes(data: Intensities, expected: Floats) -> Amplitudes:
+    """French and Wilson's treatment of each mate by itself."""
+    centric = data.reflections.centric
+    plus, minus = (french_wilson(mate, expected, centric)[0] for mate in mates_of(data))
+    sigma = np.hypot(plus.sigma, minus.sigma)
+    return Amplitudes.of_mates(plus, minus, sigma / 2, sigma, centric)
+
+
+def joint_amplitudes(
+    data: Intensities, expected: Floats, shells: Shells
+) -> tuple[Amplitudes, Floats]:
+    """Amplitudes whose errors allow for what the mates share, and the difference for maps.
+
+    Shared error matters only in strong reflections, and positivity only in weak ones. So each mate
+    has French and Wilson's treatment with its unshared sigma. That flattens the noise of a weak
+    difference, and its signal too: SIGDANO is the error that is left from both.
+    """
+    centric, (i_plus, i_minus) = data.reflections.centric, mates_of(data)
+    plus, slope_plus = french_wilson(i_plus, expected, centric)
+    minus, slope_minus = french_wilson(i_minus, expected, centric)
+    pooled = french_wilson(Measured(data.intensity, data.sigma), expected, centric)[0]
+    # I(+) - I(-) = 2 F DANO, where F is known as well as `pooled` knows it.
+    gain, gain_squared = 2 * pooled.value, 4 * (pooled.value**2 + pooled.sigma**2)
+    difference = Measured(i_plus.value - i_minus.value, np.hypot(i_plus.sigma, i_minus.sigma))
+    usable = np.isfinite(difference.value) & ~centric
+    power = _signal_power(difference, gain_squared, expected, data, shells, usable)
+    shrunk = gain * power * difference.value / (gain_squared * power + difference.sigma**2)
+
+    slope = (slope_plus + slope_minus) / 2
+    noise = (slope_plus * i_plus.sigma) ** 2 + (slope_minus * i_minus.sigma) ** 2
+    lost = power * (1 - 2 * slope * gain + slope * slope * gain_squared)
+    sigma_mean = np.maximum(pooled.sigma, np.hypot(plus.sigma, minus.sigma) / 2)
+    amplitudes = Amplitudes.of_mates(plus, minus, sigma_mean, np.sqrt(noise + lost), centric)
+    return amplitudes, np.where(centric, 0, shrunk)
+
+
+def _signal_power(
+    difference: Measured,
+    gain_squared: Floats,
+    expected: Floats,
+    data: Intensities,
+    shells: Shells,
+    usable: Bools,
+) -> Floats:
+    """The variance of each true DANO: a fitted, smooth fraction of its expected intensity."""
+    if not usable.any():
+        return np.zeros(len(usable))
+    shell, n = shells.index[usable], len(shells)
+    lever = (gain_squared * expected / difference.sigma**2)[usable]
+    ratio_squared = (difference.value / difference.sigma)[usable] ** 2
+    fraction = np.zeros(n)
+    for _ in range(8):  # Fisher scoring of each shell's likelihood
+        variance = 1 + lever * np.maximum(fraction, 0)[shell]
+        weight = lever / (variance * variance)
+        information = np.maximum(np.bincount(shell, weight * lever, n), 1e-30)
+        excess = np.minimum(ratio_squared, 25 * variance) - 1
+        fraction = np.bincount(shell, weight * excess, n) / information
+    information /= 2
+
+    # The trend is that of sites with one B-factor. Each shell departs from it as far as it can show.
+    s_squared = data.reflections.s_squared
+    centres, level = shells.mean(s_squared), shells.mean(expected)
+    shapes = np.exp(-_SITE_B_FACTORS[:, None] * (centres - centres[0]) / 2) / level
+    weight = 1 / (1 / information + (_TREND_SCATTER * fraction) ** 2)
+    overlap, norm = shapes @ (weight * fraction), shapes**2 @ weight
+    best = (overlap / np.sqrt(norm)).argmax()
+    least = _LEAST_POWER / np.median(lever)
+    trend = np.maximum(shapes[best] * overlap[best] / norm[best], least)
+    trust = 1 / (1 + 1 / (information * (_TREND_SCATTER * trend) ** 2))
+    fraction = np.maximum(trend + trust * (fraction - trend), 0.1 * trend)
+    return expected * np.exp(np.interp(s_squared, centres, np.log(fraction)))
