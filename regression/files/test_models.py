@@ -64,6 +64,11 @@ def test_strict_ncs_copies_are_generated():
     np.testing.assert_allclose(model.xyz[3:], model.xyz[:3] * [-1, -1, 1] + [0, 0, 5], atol=1e-9)
 
 
+def test_an_ensemble_shares_its_occupancy():
+    members = "".join(f"MODEL        {number}\n{ATOMS}ENDMDL\n" for number in (1, 2))
+    assert model_of(CELL + members).occupancy.tolist() == pytest.approx([0.3, 0.5, 0.5] * 2)
+
+
 def test_the_models_space_group_is_kept_within_the_datas_point_group():
     model = model_of(CELL + ATOMS)
     matched, note = match_to_data(model, DATA, "model.pdb")

@@ -137,9 +137,12 @@ def test_maps_show_what_the_model_lacks():
     assert correlation(maps.best, missing) > correlation(maps.f_model, missing) + 0.2
 
 
-def test_reflections_without_information_add_nothing_to_the_maps():
+def test_reflections_fade_with_their_information_from_the_maps():
     crystal = make_crystal(edge_i_over_sigma=0.03)
     data = crystal.prepared
     maps = map_coefficients(data, calibrate_model(data, crystal.model, AUTO))
     size = abs(maps.best) / np.sqrt(data.expected)
-    assert size[data.bits < 0.001].mean() < 0.2 * size[data.bits > 1].mean()
+    strong, weak, empty = (
+        size[rows].mean() for rows in (data.bits > 1, data.bits < 0.1, data.bits < 1e-4)
+    )
+    assert strong > 2 * weak > 3 * empty

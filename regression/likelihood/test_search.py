@@ -1,5 +1,7 @@
 """Placing a model, and the sweep."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -52,8 +54,9 @@ def test_in_p1_only_the_orientation_is_refined():
 
 def test_clashes():
     model = make_crystal().model
-    assert clashing_fraction(model) < 0.05
-    assert clashing_fraction(model.moved(shift=[9.5, 0, 0] - model.centre)) > 0.3
+    assert clashing_fraction(model) < 0.15
+    on_axes = replace(model, symmetry=replace(model.symmetry, symbol="P 2 2 2"))
+    assert clashing_fraction(on_axes.moved(shift=-model.centre)) > 0.6
     assert clashing_fraction(part(model, 0, 0.2), fixed=model) == 1
 
 

@@ -1,7 +1,10 @@
 """Atomic models in PDB and mmCIF files."""
 
 from dataclasses import replace
+from functools import reduce
+from itertools import cycle
 from pathlib import Path
+from string import ascii_uppercase
 
 import gemmi
 import numpy as np
@@ -19,7 +22,7 @@ _LARGEST_COORDINATE = 1e5  # A
 
 
 def read_model(path: str | Path) -> Model:
-    """The file's first model, with any strict NCS copies generated."""
+    """The file's atoms, with any strict NCS copies. An ensemble becomes alternative conformers."""
     with naming(path):
         content = b"".join(read_blocks(Path(path)))
         with parsing("model"):
@@ -27,12 +30,23 @@ def read_model(path: str | Path) -> Model:
             if len(structure) == 0 or structure[0].count_atom_sites() == 0:
                 raise InfophaseError("no atoms found; give a model in PDB or mmCIF format.")
             structure.expand_ncs(gemmi.HowToNameCopiedChain.Short)
-            model = _checked(Model.from_gemmi(structure[0], _symmetry_of(structure)))
+            symmetry = _symmetry_of(structure)
+            model = _checked(_averaged([Model.from_gemmi(atoms, symmetry) for atoms in structure]))
     if model.symmetry is None:
         return model
     # SCALE records may define other axes than the standard ones.
     to_fractional, matrix = structure.cell.frac, model.symmetry.orthogonalization
     return model.moved(matrix @ to_fractional.mat.tolist(), matrix @ to_fractional.vec.tolist())
+
+
+def _averaged(members: list[Model]) -> Model:
+    if len(members) == 1:
+        return members[0]
+    for member, letter in zip(members, cycle(ascii_uppercase)):
+        member.labels["altloc"] = letter
+    whole = reduce(Model.joined, members)
+    already_shared = whole.occupancy.max() < 1.5 / len(members)
+    return whole if already_shared else replace(whole, occupancy=whole.occupancy / len(members))
 
 
 def _checked(model: Model) -> Model:

@@ -18,11 +18,12 @@ from infophase.maps.translation import SymmetryCopies, TranslationFunction
 _TRIAL_RMS = (0.4, 1.0)  # A
 _VOLUME_PER_ELECTRON = 4.6  # A^3, in a protein crystal that is half solvent
 _LARGEST_TRIAL_FRACTION = 0.4
-_ENOUGH_GAIN = 2000.0  # nats of eLLG, past which higher resolution adds only time
+# Nats of eLLG past which higher resolution adds only time: to search, and to finish refining.
+_ENOUGH_TO_SEARCH, _ENOUGH_TO_FINISH = 2000.0, 30000.0
 _N_PEAKS = 8
 _N_MISPLACED = 32
 _EVEN_STEPS = 1.2207440846 ** -np.arange(1.0, 4.0)  # their multiples fill the cell evenly
-_MOST_CLASHES = 0.25
+_MOST_CLASHES = 0.5  # of the atoms: only gross overlap overrules the likelihood
 CLEAR_Z_SCORE = 8.0
 _CLEAR_GAIN = 60.0  # nats, where there is no Z-score
 
@@ -95,9 +96,11 @@ def place_model(
 
     refined = model.moved(shift=to_cartesian @ best.shift)
     rms, fraction = best.rms, best.fraction
-    for _ in range(2):  # as the model settles, its refined error falls and more data count
+    for enough in (_ENOUGH_TO_SEARCH, _ENOUGH_TO_FINISH):
         sigma_a = search_sigma_a(data.reflections.s_squared, rms, fraction)
-        refined = _refine(data, refined, sigma_a, known, options.radiation)
+        rows = _informative(data, sigma_a, enough)
+        beside = known and known.select(rows)
+        refined = _refine(data.select(rows), refined, sigma_a[rows], beside, options.radiation)
         f_calc = structure_factors(refined, data.reflections, options.radiation)
         fit = calibrate_partial(data, f_calc, options.rms, options.fraction, known)
         rms, fraction = fit.rms or rms, fit.fraction or fraction
@@ -124,7 +127,7 @@ def _search(
     peaks: list[tuple[float, Floats]] = []
     for rms in _TRIAL_RMS if options.rms is None else [options.rms]:
         sigma_a = search_sigma_a(s_squared, rms, min(fraction, _LARGEST_TRIAL_FRACTION))
-        rows = _informative(data, sigma_a)
+        rows = _informative(data, sigma_a, _ENOUGH_TO_SEARCH)
         function = TranslationFunction(
             SymmetryCopies(data.reflections.select(rows)), fixed is not None
         )
@@ -155,12 +158,10 @@ def _search(
 def _refine(
     data: PreparedData, model: Model, sigma_a: Floats, fixed: Component | None, radiation: Radiation
 ) -> Model:
-    rows = _informative(data, sigma_a)
-    subset = data.select(rows)
-    f_calc = structure_factors(model, subset.reflections, radiation)
-    expected = subset.normaliser.expected(np.abs(f_calc) ** 2)
-    copies, known = SymmetryCopies(subset.reflections), fixed and fixed.select(rows)
-    return refine_rigid_body(model, subset.llgi, copies, expected, sigma_a[rows], known, radiation)
+    f_calc = structure_factors(model, data.reflections, radiation)
+    expected = data.normaliser.expected(np.abs(f_calc) ** 2)
+    copies = SymmetryCopies(data.reflections)
+    return refine_rigid_body(model, data.llgi, copies, expected, sigma_a, fixed, radiation)
 
 
 def _likely_fraction(model: Model, data: PreparedData) -> float:
@@ -171,12 +172,12 @@ def _likely_fraction(model: Model, data: PreparedData) -> float:
     return float(electrons * _VOLUME_PER_ELECTRON / symmetry.cell.volume)
 
 
-def _informative(data: PreparedData, sigma_a: Floats) -> Bools:
+def _informative(data: PreparedData, sigma_a: Floats, enough: float) -> Bools:
     """The reflections out to the resolution that gives nearly all, or enough, of the eLLG."""
     s_squared = data.reflections.s_squared
     order = np.argsort(s_squared)
     gain = np.cumsum((data.llgi.d_obs * sigma_a)[order] ** 4 / 2)
-    last = np.searchsorted(gain, min(0.99 * gain[-1], _ENOUGH_GAIN))
+    last = np.searchsorted(gain, min(0.99 * gain[-1], enough))
     return s_squared <= s_squared[order[last]] * (1 + 1e-9)
 
 

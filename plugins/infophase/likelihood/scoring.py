@@ -93,7 +93,7 @@ def score(data: PreparedData, calibration: Calibration) -> Score:
 def map_coefficients(data: PreparedData, calibration: Calibration) -> MapCoefficients:
     """Read's (1986) coefficients, with LLGI's Ee for Eo and Dobs sigma_A for sigma-A.
 
-    A reflection without information adds nothing to either map, and nor does one that is not used.
+    A reflection fades from both maps as its Dobs falls, and one that is not used adds nothing.
     """
     model, target = calibration.model, data.llgi
     amplitude, phase = np.abs(model.e_calc), np.exp(1j * np.angle(model.e_calc))
