@@ -45,6 +45,8 @@ def write_deposition(path: Path | str, source: MergedInput, bits: Floats) -> Non
     specification = ["H H index_h", "K H index_k", "L H index_l"]
 
     def add(column: Column, tag: str, number_format: str) -> None:
+        if column.mtz_type in "QLM":  # gemmi gives status x to a row with no sigma
+            column = replace(column, values=np.where(column.values >= 0, column.values, np.nan))
         label = f"C{len(columns)}"  # users' labels could be taken for gemmi's own syntax
         columns.append(replace(column, label=label, dataset=Dataset(), source=""))
         specification.append(f"{label} {column.mtz_type} {tag} {number_format}")
@@ -52,9 +54,7 @@ def write_deposition(path: Path | str, source: MergedInput, bits: Floats) -> Non
     for tag in ("crystal_id", "wavelength_id", "scale_group_code"):
         add(Column(tag, "I", np.ones(len(table), dtype=np.int8)), tag, "g")
     free = free_rows(table)[0]
-    measured = np.any([half.sigma > 0 for half in source.observed.measured], axis=0)
-    working = np.ones(len(table)) if free is None else ~free
-    add(Column("status", "I", np.where(measured, working, np.nan)), "status", "S")
+    add(Column("status", "I", np.ones(len(table)) if free is None else ~free), "status", "S")
     for kind, tags in zip(KINDS, _TAGS, strict=True):
         if found := companion(source.observed, kind):
             for column, tag in zip(found.columns, tags.split(), strict=True):

@@ -17,7 +17,7 @@ _SIGNATURES = {
     "xds": r"\A\s*!(?:FORMAT=XDS_ASCII|OUTPUT_FILE=INTEGRATE\.HKL)",
     "scalepack": r"\A +1 *\n *-98\d *\n",
     "scalepack_unmerged": r"\A +\d+ +[A-Za-z].*\n(?:[ -][ \d-]\d){9} *\n",
-    "cif": r"^[ \t]*(?i:data_)\S*[ \t]*(?:#.*)?$",
+    "cif": r"^[ \t]*(?i:data_)[^\s=]*[ \t]*(?:#.*)?$",
     "pdb": r"^(?:ATOM  |HETATM|CRYST1|HEADER |REMARK [ \d]{3} )",
     "xdsconv": r"\A\s*(?:-?\d+ *, *){3}[-+.\dEe ]*,",
     "shelx": rf"\A{_FIXED_INDICES}[ \d.+Ee-]{{15}}[\d.]",

@@ -1,6 +1,7 @@
 """Free flags: recognising a file's, matching another file's, and making new ones."""
 
 import re
+from dataclasses import replace
 
 import gemmi
 import numpy as np
@@ -41,6 +42,19 @@ def free_rows(table: Table) -> tuple[Bools | None, str]:
     test = values[order[1]] if counts.max() > counts.sum() / 2 else values[0]
     free = flags == test
     return free, f"Test set: {column.label} = {test:g}, {free.mean():.1%} of the rows."
+
+
+def with_shared_flags(table: Table, others: list[Table]) -> Table:
+    """The table with a test set: if it has none, that of another block of the same file."""
+    donors = [other for other in others if other is not table and flag_column(other)]
+    if not donors or flag_column(table) or donors[0].symmetry.symbol != table.symmetry.symbol:
+        return table
+    donor, column = donors[0], flag_column(donors[0])
+    assert column is not None
+    row = Reflections(donor.symmetry, donor.hkl).find(table.hkl)
+    label = f"{column.label}_{donor.name}"[:30] if table.column(column.label) else column.label
+    flags = replace(column, label=label, values=np.where(row >= 0, column.values[row], np.nan))
+    return replace(table, columns=[*table.columns, flags])
 
 
 def free_column(free: Bools) -> Column:

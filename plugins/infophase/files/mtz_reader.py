@@ -40,11 +40,19 @@ def read_mtz(path: Path, options: ReadOptions) -> list[Table]:
         data = mtz.array
         datasets = {dataset.id: _dataset(dataset, mtz.cell) for dataset in mtz.datasets}
         columns = [
-            Column(c.label, c.type, data[:, i], datasets.get(c.dataset_id, BASE_DATASET), c.source)
+            Column(
+                _text(c, "label"),
+                c.type,
+                data[:, i],
+                datasets.get(c.dataset_id, BASE_DATASET),
+                _text(c, "source"),
+            )
             for i, c in enumerate(mtz.columns)
         ][3:]
-    if not np.isnan(mtz.valm):  # old files mark missing values with a number
-        data[:, 3:][data[:, 3:] == mtz.valm] = np.nan
+    # Old files mark missing values with a number, and some NaNs raise signals when they are used.
+    np.copyto(data, np.nan, where=np.isnan(data))
+    if not np.isnan(mtz.valm):
+        np.copyto(data[:, 3:], np.nan, where=data[:, 3:] == mtz.valm)
     wavelengths = {dataset.wavelength for dataset in datasets.values()} - {None}
     title, history = _title_and_history(header)
     table = Table(
@@ -98,18 +106,25 @@ def _title_and_history(header: bytes) -> tuple[str, list[str]]:
     return title.strip(), [r for r in records[start + 1 :] if not r.startswith("MTZENDOF")]
 
 
+def _text(owner: object, name: str) -> str:
+    try:
+        return getattr(owner, name)
+    except UnicodeDecodeError as error:
+        return error.object.decode("latin-1")
+
+
 def _space_group(mtz: gemmi.Mtz) -> str | None:
     return mtz.spacegroup.xhm() if mtz.spacegroup else None
 
 
 def _dataset(dataset: gemmi.Mtz.Dataset, cell: gemmi.UnitCell) -> Dataset:
-    if dataset.dataset_name == BASE_DATASET.name:
+    if _text(dataset, "dataset_name") == BASE_DATASET.name:
         return replace(BASE_DATASET, wavelength=known_wavelength(dataset.wavelength))
     has_own_cell = dataset.cell.is_crystal() and not dataset.cell.approx(cell, 1e-3)
     return Dataset(
-        dataset.project_name,
-        dataset.crystal_name,
-        dataset.dataset_name,
+        _text(dataset, "project_name"),
+        _text(dataset, "crystal_name"),
+        _text(dataset, "dataset_name"),
         known_wavelength(dataset.wavelength),
         tuple(dataset.cell.parameters) if has_own_cell else None,
     )

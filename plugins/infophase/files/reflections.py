@@ -14,7 +14,7 @@ from infophase.files.access import FileError, naming, one_line
 from infophase.files.cleaning import MergedInput, UnmergedInput, clean_merged, clean_observations
 from infophase.files.columns import ColumnSet, choose_columns, column_sets, without_sigmas
 from infophase.files.formats import file_format, kind_of
-from infophase.files.free_flags import free_column, free_rows
+from infophase.files.free_flags import free_column, free_rows, with_shared_flags
 from infophase.files.joining import joined, matched
 from infophase.files.limits import check_row_count
 from infophase.files.mmcif_reader import read_mmcif
@@ -66,9 +66,11 @@ def read_intensities(path: Path | str, options: ReadOptions = _DEFAULTS) -> Merg
 def intensities_of(tables: list[Table], path: Path, options: ReadOptions) -> MergedInput:
     exact = None if options.need_sigmas else without_sigmas(tables, options.names)
     chosen, warnings = exact or choose_columns(tables, options.names)
+    choice = _describe_choice(chosen, tables)
+    chosen = replace(chosen, table=with_shared_flags(chosen.table, tables))
     read = clean_merged if chosen.table.scan is None else _merge_table
     result = read(path, chosen, options)
-    notes = [_describe_choice(chosen, tables), *result.notes]
+    notes = [choice, *result.notes]
     return replace(result, warnings=warnings + result.warnings, notes=notes)
 
 

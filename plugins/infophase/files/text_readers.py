@@ -1,6 +1,7 @@
 """Reading the plain text formats: scalepack, SHELX HKLF 4 and XDSCONV's CCP4 text."""
 
 import io
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from infophase.core.arrays import Floats, Ints
 from infophase.core.errors import InfophaseError, Notice
 from infophase.core.symmetry import Symmetry
-from infophase.files.access import damaged, parsing, plain_file, read_blocks
+from infophase.files.access import damaged, parsing, read_blocks, scratch_file
 from infophase.files.cells import settle_symmetry
 from infophase.files.limits import checked_indices
 from infophase.files.sweeps import scan_of_batches
@@ -17,9 +18,20 @@ from infophase.files.table import Column, ReadOptions, Table, make_columns
 
 _SCALEPACK_ROW = np.dtype([("hkl", "S4", 3), ("values", "S8", 4)])  # (3I4, 4F8.1)
 _UNMERGED_MULTIPLICITY = 1.1
+_TAIL_BYTES = 4096
+_SHELX_ROW = re.compile(rb"(?:[ \d-]{3}\d){3}[ \d-]+\.")
 _SHELX_TEST_BATCH = -1
 _INTENSITIES = ("IMEAN SIGIMEAN I(+) SIGI(+) I(-) SIGI(-)", "JQKMKM")
 _AMPLITUDES = ("FP SIGFP F(+) SIGF(+) F(-) SIGF(-)", "FQGLGL")
+
+
+def _whole_lines(path: Path, format_name: str) -> bytes:
+    """The text, with one line end at its end. Only a short last row shows that it was cut."""
+    text = b"".join(read_blocks(path)).replace(b"\r\n", b"\n")
+    *earlier, last = text[-_TAIL_BYTES:].split(b"\n")[1:] or [b""]
+    if last.strip(b" 0.") and len(last) < min(map(len, earlier[-20:]), default=0):
+        raise damaged(format_name, "its last line is unfinished")
+    return text.rstrip() + b"\n"
 
 
 def read_scalepack(path: Path, options: ReadOptions) -> list[Table]:
@@ -45,8 +57,10 @@ def read_scalepack_unmerged(path: Path, options: ReadOptions) -> list[Table]:
     """Scalepack's "no merge original index" output, which has a space group but no cell."""
     from iotbx.scalepack import no_merge_original_index
 
-    with plain_file(path) as plain, parsing("scalepack", plain):
-        contents = no_merge_original_index.reader(str(plain))
+    with scratch_file() as scratch:
+        scratch.write_bytes(_whole_lines(path, "scalepack"))  # iotbx drops an unfinished line
+        with parsing("scalepack", scratch):
+            contents = no_merge_original_index.reader(str(scratch))
     symmetry = settle_symmetry(None, contents.space_group_symbol, options)
     values = [contents.i_obs.as_numpy_array(), contents.sigmas.as_numpy_array()]
     scan = scan_of_batches(len(values[0]), contents.batch_numbers.as_numpy_array())
@@ -59,9 +73,17 @@ def read_shelx(path: Path, options: ReadOptions) -> list[Table]:
     from iotbx.shelx import hklf
 
     symmetry = settle_symmetry(None, None, options)
+    text = _whole_lines(path, "SHELX")
     with parsing("SHELX"):
-        contents = hklf.reader(io.StringIO(b"".join(read_blocks(path)).decode("ascii", "ignore")))
+        contents = hklf.reader(io.StringIO(text.decode("ascii", "replace")))
     hkl = indices_from_cctbx(contents.indices())
+    line_ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+    after_data = text[line_ends[len(hkl) - 1] + 1 :] if len(hkl) else text
+    if any(_SHELX_ROW.match(row) and row[:12].strip(b" 0") for row in after_data.splitlines()):
+        raise InfophaseError(
+            f"the data end at line {len(hkl) + 1} (a blank line, or 0 0 0), but more reflections "
+            "follow; remove that line, or what follows it."
+        )
     values = [contents.data().as_numpy_array(), contents.sigmas().as_numpy_array()]
     columns = make_columns("I SIGI", "JQ", values)
     numbers = contents.batch_numbers()
@@ -86,7 +108,7 @@ def is_redundant(symmetry: Symmetry, hkl: Ints) -> bool:
 def read_xdsconv(path: Path, options: ReadOptions) -> list[Table]:
     """The comma-separated input to F2MTZ: types CCP4, CCP4_F, CCP4_I and CCP4_I+F."""
     symmetry = settle_symmetry(None, None, options)
-    text = b"".join(read_blocks(path)).replace(b" ", b"").replace(b"\r", b"") + b"\n"
+    text = _whole_lines(path, "XDSCONV").translate(None, b" \t")
     text = text.replace(b",,", b",nan,").replace(b",,", b",nan,").replace(b",\n", b",nan\n")
     with parsing("XDSCONV"):
         fields = np.loadtxt(io.BytesIO(text), delimiter=",", ndmin=2).T

@@ -1,7 +1,8 @@
 """Reading XDS_ASCII files from CORRECT and XSCALE, and INTEGRATE.HKL."""
 
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import gemmi
 import numpy as np
 
 from infophase.core.arrays import Floats, Ints
+from infophase.core.errors import InfophaseError
 from infophase.files.access import damaged, parsing, read_blocks, scratch_file
 from infophase.files.cells import settle_symmetry
 from infophase.files.limits import check_row_count, checked_indices
@@ -24,6 +26,10 @@ from infophase.files.table import (
 _END_OF_HEADER, _END_OF_DATA = b"!END_OF_HEADER", b"!END_OF_DATA"
 _MAX_HEADER_BYTES = 1 << 26
 _PIECE_BYTES = 8 << 20
+_LARGEST_FRAME = 1e9
+_ITEMS = ("H", "K", "L", "IOBS", "SIGMA(IOBS)", "ZD", "ISET")
+_USUAL_LAYOUT = re.compile(rb"H K L IOBS SIGMA\(IOBS\)( XD YD ZD (RLP PEAK CORR PSI|PSI ISET))?")
+_DIGIT = re.compile(rb"\d")
 _KEYWORD = re.compile(r"([^\s=!]+)=\s*([^=\n]*?)(?=\s+[^\s=]+=|\s*$)")
 
 Keywords = dict[str, list[str]]
@@ -40,7 +46,9 @@ def read_xds(path: Path, options: ReadOptions) -> list[Table]:
     )
     wavelength = next(filter(None, map(known_wavelength, wavelengths)), None)
 
-    pieces = list(_read_pieces(header, blocks))
+    pieces = list(_read_records(header, keywords, blocks))
+    if not pieces:
+        raise damaged("XDS_ASCII", "it has no records")
     check_row_count(sum(len(piece[0]) for piece in pieces))
     hkl, intensity, sigma, frame, iset = map(np.concatenate, zip(*pieces, strict=True))
     del pieces
@@ -81,31 +89,59 @@ def _number(keywords: Keywords, name: str, default: float = np.nan) -> float:
     return float(keywords[name][0]) if keywords.get(name) else default
 
 
-def _read_pieces(header: bytes, blocks: Iterator[bytes]) -> Iterator[tuple[np.ndarray, ...]]:
-    """Hand gemmi a few megabytes at a time: it holds 88 bytes a record, where we keep 28."""
+def _pieces(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """The records, some megabytes at a time: gemmi holds 88 bytes of each, where we keep 28."""
+    piece: list[bytes] = []
+    for block in blocks:
+        if b"!" in block and _END_OF_DATA in block:
+            records, _, rest = block.partition(_END_OF_DATA)
+            if any(_END_OF_HEADER in text for text in chain([rest], blocks)):
+                raise InfophaseError("holds several XDS files, end to end; give them separately.")
+            yield b"".join([*piece, records])
+            return
+        piece.append(block)
+        if sum(map(len, piece)) > _PIECE_BYTES:
+            yield b"".join(piece)
+            piece = []
+    raise damaged("XDS_ASCII", "it has no !END_OF_DATA")
+
+
+def _read_usual(header: bytes, records: bytes) -> Sequence[np.ndarray]:
+    """The indices, intensity, sigma, frame and ISET of records laid out as XDS lays them out."""
     with scratch_file() as scratch:
-        finished = False
-        while not finished:
-            with scratch.open("wb") as piece:
-                piece.write(header + _END_OF_HEADER + b"\n")
-                while not finished and piece.tell() < len(header) + _PIECE_BYTES:
-                    block = next(blocks, None)
-                    if block is None:
-                        raise damaged("XDS_ASCII", "it has no !END_OF_DATA")
-                    finished = b"!" in block and _END_OF_DATA in block
-                    piece.write(block)
-                piece.write(b"\n" if finished else _END_OF_DATA + b"\n")
-            with parsing("XDS_ASCII", scratch):
-                xds = gemmi.read_xds_ascii(str(scratch))
-            scratch.unlink()
-            if not xds.data_size:
-                yield np.empty((0, 3), np.int32), *np.empty((3, 0), np.float32), np.empty(0, int)
-                continue
-            with np.errstate(over="ignore"):
-                reals = [
-                    a.astype(np.float32) for a in (xds.iobs_array, xds.sigma_array, xds.zd_array)
-                ]
-            yield checked_indices(xds.miller_array), *reals, xds.iset_array.astype(np.int32)
+        with scratch.open("wb") as stream:
+            stream.writelines([header, _END_OF_HEADER, b"\n", records, _END_OF_DATA, b"\n"])
+        with parsing("XDS_ASCII", scratch):
+            xds = gemmi.read_xds_ascii(str(scratch))
+    return xds.miller_array, xds.iobs_array, xds.sigma_array, xds.zd_array, xds.iset_array
+
+
+def _read_described(keywords: Keywords, records: bytes) -> Sequence[np.ndarray]:
+    """The same from any layout that the header describes, which gemmi does not allow for."""
+    with parsing("XDS_ASCII"):
+        fields = np.loadtxt(io.BytesIO(records), comments="!", ndmin=2).T
+        places = [int(keywords.get(f"ITEM_{item}", ["0"])[0]) for item in _ITEMS]
+        if min(places[:5]) < 1:
+            raise damaged("XDS_ASCII", "its header does not say where H, K, L, IOBS and SIGMA are")
+        h, k, l, *rest = (fields[p - 1] if p else np.ones(fields.shape[1]) for p in places)
+    return np.column_stack([h, k, l]), *rest
+
+
+def _read_records(
+    header: bytes, keywords: Keywords, blocks: Iterator[bytes]
+) -> Iterator[tuple[np.ndarray, ...]]:
+    layout = re.findall(rb"ITEM_(\S+?)= *(\d+)", header)
+    in_order = [int(place) for _, place in layout] == list(range(1, len(layout) + 1))
+    names = b" ".join(name for name, _ in layout)
+    is_usual = "FORMAT" not in keywords or (in_order and _USUAL_LAYOUT.fullmatch(names))
+    for records in _pieces(blocks):
+        if not _DIGIT.search(records):
+            continue
+        fields = _read_usual(header, records) if is_usual else _read_described(keywords, records)
+        with np.errstate(over="ignore", invalid="ignore"):
+            reals = [values.astype(np.float32) for values in fields[1:4]]
+            iset = fields[4].astype(np.int32)
+        yield checked_indices(fields[0]), *reals, iset
 
 
 def _scan(iset: Ints, frame: Floats | None, keywords: Keywords, sets: dict[int, Keywords]) -> Scan:
@@ -114,11 +150,12 @@ def _scan(iset: Ints, frame: Floats | None, keywords: Keywords, sets: dict[int, 
     sweep = np.searchsorted(numbers, iset).astype(np.int32)
     if frame is None:
         return Scan(sweep)
-    frame = np.nan_to_num(frame, copy=False, posinf=0, neginf=0)
+    frame = np.nan_to_num(frame, copy=False).clip(-_LARGEST_FRAME, _LARGEST_FRAME, out=frame)
     step, origin = np.empty((2, len(numbers)), dtype=np.float32)
     for place, number in enumerate(numbers):
         own = {**keywords, **sets.get(int(number), {})}
         width = _number(own, "OSCILLATION_RANGE")
         start = _number(own, "STARTING_ANGLE", 0) - width * (_number(own, "STARTING_FRAME", 1) - 1)
-        step[place], origin[place] = (width, start) if 0 < abs(width) < 360 else (np.nan, np.nan)
+        known = 0 < abs(width) < 360 and abs(start) < _LARGEST_FRAME
+        step[place], origin[place] = (width, start) if known else (np.nan, np.nan)
     return Scan(sweep, frame, None if np.isnan(step).all() else origin[sweep] + step[sweep] * frame)
