@@ -1,5 +1,6 @@
 """Bringing one set of structure factors to the origin, hand and sign of another."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -109,51 +110,57 @@ class _PolarSearch:
         self._order = np.argsort(places, kind="stable")
         self._places, self._starts = np.unique(places[self._order], return_index=True)
         self._waves = (2 * np.pi * folded[self._order][self._starts]).astype(np.float32)
-        self._transforms = [
-            _turn(np.outer(np.arange(low, low + width), np.arange(points) / points))
+        self._products = np.einsum("ni,nj->nij", self._waves, self._waves).reshape(
+            -1, len(reach) ** 2
+        )
+        *self._transforms, last = (
+            _turn(np.outer(np.arange(points) / points, low + np.arange(width))).astype(np.complex64)
             for low, width, points in zip(corner, self._box, self._grid, strict=True)
-        ]
+        )
+        self._real_transform = last.conj().view(np.float32).T.copy()  # from (Re, Im) pairs
 
     def peaks(self, terms: Complexes, signs: Floats) -> tuple[Floats, Floats]:
         """Heights (..., signs) and positions (..., signs, dimensions) for terms (..., n)."""
         folded = np.where(self._flipped, terms.conj(), terms)[..., self._order]
-        coefficients = np.add.reduceat(folded, self._starts, axis=-1)
-        surface = self._synthesise(coefficients.reshape(-1, len(self._places)))
+        coefficients = np.add.reduceat(folded, self._starts, axis=-1).reshape(-1, len(self._places))
+        surface = self._synthesise(coefficients)
         extremes = [surface.argmax(axis=1) if s > 0 else surface.argmin(axis=1) for s in signs]
-        nodes = np.stack(extremes, axis=1).reshape(*terms.shape[:-1], len(signs))
-        start = np.stack(np.unravel_index(nodes, tuple(self._grid)), axis=-1) / self._grid
-        return self._climb(coefficients[..., None, :] * signs[:, None].astype(np.float32), start)
+        nodes = np.unravel_index(np.column_stack(extremes).ravel(), tuple(self._grid))
+        signed = coefficients[:, None] * signs[:, None].astype(np.float32)
+        heights, positions = self._climb(
+            signed.reshape(-1, len(self._places)), np.column_stack(nodes) / self._grid
+        )
+        shape = (*terms.shape[:-1], len(signs))
+        return heights.reshape(shape), positions.reshape(*shape, -1)
 
     def _synthesise(self, coefficients: Complexes) -> Floats:
-        """The sums on the grid, an axis at a time: the box is too empty for an FFT to be faster."""
+        """The sums on the grid, an axis at a time. For small boxes this beats a padded FFT."""
         count = len(coefficients)
-        values = np.zeros((count, np.prod(self._box)), dtype=np.complex64)
+        values = np.zeros((count, math.prod(self._box)), dtype=np.complex64)
         values[:, self._places] = coefficients
-        for axis, transform in enumerate(self._transforms[:-1]):
-            rest = np.prod(self._box[axis + 1 :])
-            values = transform.T.astype(np.complex64) @ values.reshape(-1, len(transform), rest)
-        last = self._transforms[-1]
-        real_part = np.stack([last.real, -last.imag], axis=1).astype(np.float32)
-        parts = values.reshape(-1, len(last)).view(np.float32)
-        return (parts @ real_part.reshape(2 * len(last), -1)).reshape(count, -1)
+        for axis, transform in enumerate(self._transforms):
+            values = transform @ values.reshape(
+                -1, self._box[axis], math.prod(self._box[axis + 1 :])
+            )
+        parts = values.reshape(-1, self._box[-1]).view(np.float32)
+        return (parts @ self._real_transform).reshape(count, -1)
 
     def _climb(self, coefficients: Complexes, start: Floats) -> tuple[Floats, Floats]:
         """Newton's method from grid points, which stand if it finds nothing higher."""
-        waves, rank = self._waves, len(self._grid)
-        products = (waves[:, :, None] * waves[:, None, :]).reshape(len(waves), -1)
+        rank, longest_step = len(self._grid), 0.5 / self._grid
         amplitude, phase = np.abs(coefficients), np.angle(coefficients)
-        position, best, highest = start, start, np.full(start.shape[:-1], -np.inf)
-        for _ in range(_NEWTON_STEPS + 1):
-            angle = phase + np.tensordot(position.astype(np.float32), waves.T, 1)
+        position, heights = start, []
+        for cycle in range(_NEWTON_STEPS + 1):
+            angle = phase + position.astype(np.float32) @ self._waves.T
             real = amplitude * np.cos(angle)
-            height = real.sum(axis=-1)
-            best = np.where((height > highest - 1e-6)[..., None], position, best)
-            highest = np.maximum(height, highest)
-            slope = -np.tensordot(amplitude * np.sin(angle), waves, 1)
-            curvature = np.tensordot(real, products, 1).reshape(*height.shape, rank, rank)
-            step = np.linalg.solve(curvature + 1e-4 * np.eye(rank), slope[..., None])[..., 0]
-            position = position + np.clip(step, -0.5 / self._grid, 0.5 / self._grid)
-        return highest, best
+            heights.append(real.sum(axis=1))
+            if cycle < _NEWTON_STEPS:
+                slope = -(amplitude * np.sin(angle)) @ self._waves
+                curvature = (real @ self._products).reshape(-1, rank, rank) + 1e-4 * np.eye(rank)
+                step = np.linalg.solve(curvature, slope[..., None])[..., 0]
+                position = position + step.clip(-longest_step, longest_step)
+        rose = heights[-1] >= heights[0]
+        return np.where(rose, heights[-1], heights[0]), np.where(rose[:, None], position, start)
 
 
 def _turn(fractions: Floats) -> Complexes:
