@@ -50,7 +50,7 @@ def mates_of(data: Intensities) -> tuple[Measured, Measured]:
 
 
 def french_wilson(measured: Measured, expected: Floats, centric: Bools) -> tuple[Measured, Floats]:
-    """The posterior amplitude, and its slope against the measured intensity; NaN if not measured."""
+    """The posterior amplitude, and its slope against the measured intensity; NaN without one."""
     seen = np.isfinite(measured.value)
     z_obs = np.where(seen, measured.value / expected, 0)
     sigma_z = np.where(seen, measured.sigma / expected, 1)
@@ -120,7 +120,7 @@ def _signal_power(
         fraction = np.bincount(shell, weight * excess, n) / information
     information /= 2
 
-    # The trend is that of sites with one B-factor. Each shell departs from it as far as it can show.
+    # The trend is that of sites with one B-factor. A shell departs from it as far as it can show.
     s_squared = data.reflections.s_squared
     centres, level = shells.mean(s_squared), shells.mean(expected)
     shapes = np.exp(-_SITE_B_FACTORS[:, None] * (centres - centres[0]) / 2) / level

@@ -76,12 +76,12 @@ def _background_photons(intensity: Floats, variance: Floats, mate: Ints) -> floa
 def _without_inflation(observations: Observations, merged: Floats) -> tuple[Floats, float]:
     """Fit sigma^2 = p + q I + c I^2 in each sweep, and take the last term away.
 
-    p and q rise with resolution, as the Lorentz factor falls. XDS takes I to be the observation, and AIMLESS the mean of its equivalents, which is `merged`.
-    Whichever fits better is used.
+    p and q rise with resolution, as the Lorentz factor falls. I may be the observation or the
+    mean of its equivalents, which is `merged`: whichever fits better is used.
     """
     intensity, sigma, sweep = observations.intensity, observations.sigma, observations.sweep
     stride = max(int(len(sigma) * _STRONGEST) // _MOST, 1)
-    rows = np.flatnonzero(merged >= max(np.quantile(merged[::stride], 1 - _STRONGEST), 0))[::stride]
+    rows = np.flatnonzero(merged >= np.quantile(merged[::stride], 1 - _STRONGEST))[::stride]
     rows = rows[np.abs(intensity[rows] - merged[rows]) < 3 * sigma[rows] + 0.1 * merged[rows]]
     n_sweeps = int(sweep.max()) + 1
     rows = rows[np.bincount(sweep[rows], minlength=n_sweeps)[sweep[rows]] >= _FEWEST]

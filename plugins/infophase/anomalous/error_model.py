@@ -16,7 +16,7 @@ _NORMAL_SHARE = 5e-4  # beyond four sigmas: five times what normal errors give
 _SAMPLE_SIZE = 16_000  # units
 _MOST_REJECTIONS = 30  # in one reflection
 # The parameters are ln k, ln(a^2 + b^2), ln c^2, the exponent, and the logit of each kind's shared
-# fraction. Their priors matter only where nothing is measured twice: the reported sigmas then stand.
+# fraction. Their priors matter only if nothing is measured twice: the reported sigmas then stand.
 _PRIOR_WIDTHS = np.array([1.5, 2.0, 4.0, 1.0, *[3.0] * len(KINDS)])
 _EXPONENT_UNIT = 0.1
 _LEAST_VARIANCE = 1e-5  # relative
@@ -34,7 +34,7 @@ def fit_error_model(units: Units, level: Floats, inflation: float) -> ErrorModel
     typical = float(np.quantile(np.abs(level), 0.9)) or 1.0
     least, reported = math.log(_LEAST_VARIANCE), math.log(max(inflation, _LEAST_VARIANCE))
     centre = np.array([0, reported, least, 0, *[_NOTHING_SHARED] * len(KINDS)])
-    parameters = np.zeros(len(centre))
+    parameters: Floats = np.zeros(len(centre))
     parameters[1:3] = np.log([inflation + 0.02**2, 0.02**2])
     parameters[:2] += _log_excess(Solution(sample, _model(parameters, typical)))
     for sigmas in (2 * _OUTLIER_SIGMAS, _OUTLIER_SIGMAS, _OUTLIER_SIGMAS):

@@ -58,7 +58,7 @@ class Counts:
 
 @dataclass(frozen=True, eq=False)
 class AnomalousResult:
-    method: Method
+    options: AnomalousOptions
     intensities: Intensities  # with I(+) and I(-), and no prior
     amplitudes: Amplitudes
     dano_map: Floats  # shrunk by its prior in the hierarchical method; else DANO
@@ -75,6 +75,26 @@ class AnomalousResult:
     covariance: Floats  # (3, n): the hierarchical variances of I(+) and I(-), and their covariance
     notes: list[str]
     warnings: list[Notice]
+
+    @property
+    def method(self) -> Method:
+        return self.options.method
+
+    @property
+    def has_difference(self) -> Bools:
+        """Which reflections are acentric and have both mates."""
+        return self.amplitudes.dano.sigma > 0
+
+    @property
+    def n_bivariate(self) -> int:
+        """The reflections that have enough pairs for the published model."""
+        return int(np.count_nonzero(self.pair_sums.n >= FEWEST_PAIRS))
+
+    @property
+    def dano_over_sigma(self) -> Floats:
+        """The mean of |DANO| / SIGDANO in each shell."""
+        dano, both = self.amplitudes.dano, self.has_difference
+        return self.shells.mean(np.abs(dano.value) / np.where(both, dano.sigma, 1), both)
 
     @property
     def pair_correlation(self) -> Measured:
@@ -120,7 +140,7 @@ def estimate_anomalous(
     signal = find_signal(joint.half_ratios, shells)
     counts = _count(pairs, acentric, rejected)
     return AnomalousResult(
-        method=options.method,
+        options=options,
         intensities=data,
         amplitudes=amplitudes,
         dano_map=dano_map,
@@ -210,9 +230,9 @@ def _cautions(
     n_bivariate = np.count_nonzero(n_pairs >= FEWEST_PAIRS)
     if options.method == "published" and n_bivariate < 0.5 * len(n_pairs):
         message = (
-            f"Only {n_bivariate:,} of {len(n_pairs):,} acentric reflections have the five pairs that "
-            "the published model needs. It ignores the reported sigmas, so the others have poor "
-            "error bars: method=hierarchical suits these data better."
+            f"Only {n_bivariate:,} of {len(n_pairs):,} acentric reflections have the five pairs "
+            "that the published model needs. It ignores the reported sigmas, so the others have "
+            "poor error bars: method=hierarchical suits these data better."
         )
         cautions.append(Notice("few_bivariate", message))
     return cautions

@@ -146,7 +146,8 @@ def find_links(
     couple = np.where(sweep[one] != sweep[other], sweep[one] * len(start) + sweep[other], -1)
     size = np.bincount(sweep)
 
-    links, linked = [], set()
+    links: list[Link] = []
+    linked: set[int] = set()
     couples, counts = np.unique(couple[couple >= 0], return_counts=True)
     for number in np.argsort(-counts, kind="stable"):
         first, second = divmod(int(couples[number]), len(start))

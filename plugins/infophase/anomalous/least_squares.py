@@ -107,7 +107,9 @@ class Solution:
             units.reflection + units.n_reflections * units.half.astype(np.intp),
             len(units.centric),
         )
-        by_half = np.reshape([np.bincount(place, term, 2 * m) for term in terms], (-1, 2, m))
+        by_half: np.ndarray = np.reshape(
+            [np.bincount(place, term, 2 * m) for term in terms], (-1, 2, m)
+        )
         self._by_half, sums = by_half, by_half[:, 0] + by_half[:, 1]
         self.counts = sums[9:]  # of I(+) and of I(-)
         restraint = units.spread**-2.0 if restrained else 0
@@ -129,7 +131,7 @@ class Solution:
     @cached_property
     def chi_squared(self) -> Floats:
         total = self.units.total(_dot(self._deviation, self._weighted_deviation))
-        return total - sum(part * part for part in self.factors.solved)
+        return total - np.square(self.factors.solved).sum(axis=0)
 
     @property
     def freedom(self) -> Floats:
@@ -176,9 +178,9 @@ class Solution:
     def dose_score(self) -> Floats:
         """The gradient of each reflection's log likelihood with respect to ln(c^2)."""
         factors = self.factors
-        row = factors.forward(*np.eye(3)[0, :, None])
-        mean = sum(part * solved for part, solved in zip(row, factors.solved, strict=True))
-        return (mean * mean + sum(part * part for part in row) - 1) / 2
+        row = np.array(factors.forward(*np.eye(3)[0, :, None]))
+        mean, variance = (row * factors.solved).sum(axis=0), (row * row).sum(axis=0)
+        return (mean * mean + variance - 1) / 2
 
 
 def _dot(first: Floats | Bools, second: Floats) -> Floats:

@@ -18,13 +18,14 @@ from infophase.core.errors import Notice
 from infophase.core.reflections import Observations, Rows
 from infophase.core.symmetry import Reduction
 
+Choice = Literal["auto", "friedel", "inverse_beam", "bijvoet"]
 KINDS = ("friedel", "inverse_beam", "short_sweep", "bijvoet")
 _SECTOR = 2  # degrees
 
 
 @dataclass(frozen=True)
 class PairingOptions:
-    pairing: Literal["auto", "friedel", "inverse_beam", "bijvoet"] = "auto"
+    pairing: Choice = "auto"
     friedel_tolerance: float = 1.0  # degrees from 180
     inverse_beam_tolerance: float = 1.0
     bijvoet_tolerance: float = 10.0

@@ -69,8 +69,10 @@ def anomalous_map(result: AnomalousResult, model: Model) -> AnomalousMap:
         for amplitudes in (result.amplitudes, univariate)
     ]
     peaks = [
-        AnomalousPeak(tuple(site.tolist()), *map(float, heights), *_nearest(model, symmetry, site))
-        for site, *heights in zip(found.fractional, found.height, *others, strict=True)
+        AnomalousPeak(
+            tuple(site.tolist()), float(top), plain, usual, *_nearest(model, symmetry, site)
+        )
+        for site, top, plain, usual in zip(found.fractional, found.height, *others, strict=True)
     ]
     return AnomalousMap(symmetry, coefficients, peaks)
 
@@ -82,7 +84,7 @@ def _heights(density: Floats, sites: Floats) -> list[float]:
         box = density[np.ix_(*(centre[:, None] + np.arange(-2, 3)) % np.c_[list(density.shape)])]
         peaks = local_maxima(box, 27)
         inside = (np.abs(peaks.fractional - 0.4) < 0.3).all(axis=1)
-        heights.append(peaks.height[inside].max(initial=box[2, 2, 2]))
+        heights.append(float(peaks.height[inside].max(initial=box[2, 2, 2])))
     return heights
 
 

@@ -57,7 +57,7 @@ def published_amplitudes(
 
 
 def univariate_moments(n: Ints, mean: Floats, scatter: Floats) -> Floats:
-    """(2, m): the mean and variance of F, for normal observations about F^2 with the same priors."""
+    """(2, m): the mean and variance of F, for normal observations about F^2; the same priors."""
     moments = np.empty((2, len(n)))
     for start in range(0, len(n), 512):
         rows = slice(start, start + 512)

@@ -44,7 +44,7 @@ def check_scaling(observations: Observations, reduction: Reduction) -> ScaleChec
             sample = observations.select(rows)
             message = (
                 f"The sweeps were not on one scale, and were multiplied by {factor.min():.3g} to "
-                f"{factor.max():.3g}. Scaling them together (XSCALE, AIMLESS, dials.scale) is better."
+                f"{factor.max():.3g}. It is better to scale them together."
             )
             warnings.append(Notice("sweeps_rescaled", message))
 
@@ -56,7 +56,7 @@ def check_scaling(observations: Observations, reduction: Reduction) -> ScaleChec
     if (drift := max(excess, 0) ** 0.5) > _LARGEST_DRIFT:
         message = (
             f"The data look unscaled: the scale varies by {drift:.0%} r.m.s. from frame to frame. "
-            "Scale them first (CORRECT, XSCALE, AIMLESS, dials.scale), and give the unmerged output."
+            "Give the unmerged output of CORRECT, XSCALE, AIMLESS or dials.scale."
         )
         warnings.append(Notice("unscaled", message))
     return ScaleCheck(observations, drift, warnings)

@@ -33,7 +33,7 @@ class Signal:
 
 def find_signal(half_ratios: Floats, shells: Shells) -> Signal:
     """`half_ratios` is (2, n): the difference over its sigma in each half set, or NaN."""
-    both = np.isfinite(half_ratios).all(axis=0)
+    both = np.isfinite(half_ratios[0] + half_ratios[1])
     size = shells.mean(np.abs(half_ratios).mean(axis=0), both)[shells.index]
     first, second = np.clip(half_ratios / np.maximum(size, 1e-9), -_LARGEST_RATIO, _LARGEST_RATIO)
     n, product = shells.count(both), first * second

@@ -71,7 +71,7 @@ class Units:
         return replace(self, kept=self.kept & ~rejected[self.row])
 
     def _part(self, units: Ints | slice, reflections: Bools | slice, numbers: Ints) -> "Units":
-        def cut(column: Floats) -> Floats:
+        def cut(column: np.ndarray) -> np.ndarray:
             return column[..., units] if isinstance(units, slice) else column.take(units, axis=-1)
 
         return Units(

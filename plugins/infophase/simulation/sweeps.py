@@ -71,7 +71,8 @@ def simulate_sweeps(
     hkl, reflection = _half_sphere(reflections)
     damage = options.damage * rng.standard_normal(len(reflections))
 
-    parts, axes, n_events = [], [], 0
+    axes: list[Floats] = []
+    parts, n_events = [], 0
     for _ in range(options.n_crystals):
         orientation = _random_rotation(rng)
         vectors = hkl @ reflections.symmetry.fractionalization @ orientation.T

@@ -65,7 +65,7 @@ def random_truth(
     symmetry: Symmetry, d_min: float, bijvoet_ratio: float = 0.0, b_iso: float = 25.0, seed: int = 0
 ) -> Truth:
     """Random structure factors whose r.m.s. DANO is `bijvoet_ratio` times the r.m.s. F."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, 3])  # not the stream of the noise
     reflections = complete_reflections(symmetry, d_min)
     real, imaginary = rng.standard_normal((2, 2, len(reflections)))
     mates, factors = symmetry_mates(reflections)
