@@ -20,6 +20,7 @@ __version__ = "0.1.0"
 # The public API: name -> the module that defines it, imported on first use.
 _EXPORTS = {
     "InfophaseError": "core.errors",
+    "LikelihoodTarget": "workflows.likelihood_target",
     "Parser": "programs.parser",
     "Posterior": "wilson.posterior",
     "expected_bits": "wilson.expected",

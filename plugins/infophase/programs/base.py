@@ -62,7 +62,10 @@ class BaseProgram(ProgramTemplate):
     def validate(self) -> None:
         with _as_sorry():
             if self.needs_arguments and hasattr(self.params, "input") and not self.inputs:
-                raise InfophaseError("No input file was given: see --help.")
+                raise InfophaseError(
+                    "No input file was given: see --help. "
+                    "From Python, run_program needs parser_class=infophase.Parser."
+                )
             for path in self._named_files():
                 if not path.is_file():
                     raise InfophaseError(f"{path} is not a file: check its name.")

@@ -26,7 +26,6 @@ ANOMALOUS_PAIRS = _citation(
     volume="75",
     pages="851-860",
     year="2019",
-    doi_id="10.1107/S2053273319011446",
 )
 CROWDPHASE = _citation(
     authors="Jorda J, Sawaya MR, Yeates TO",
@@ -35,5 +34,4 @@ CROWDPHASE = _citation(
     volume="70",
     pages="1538-1548",
     year="2014",
-    doi_id="10.1107/S1399004714006427",
 )

@@ -7,7 +7,7 @@ import jinja2
 
 from infophase import __version__
 from infophase.core.errors import Notice
-from infophase.report.page import Plot, Report
+from infophase.report.page import Report
 from infophase.report.plots import render_plot
 
 
@@ -26,7 +26,6 @@ def render_html(program: str, report: Report, warnings: Sequence[Notice]) -> str
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.tests["plot"] = lambda item: isinstance(item, Plot)
     return environment.get_template("report.html").render(
         program=program, version=__version__, report=report, warnings=warnings, picture=render_plot
     )

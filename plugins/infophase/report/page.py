@@ -44,9 +44,15 @@ class Plot:
 
 
 @dataclass(frozen=True)
+class Link:
+    text: str
+    file_name: str  # in the page's own folder
+
+
+@dataclass(frozen=True)
 class Section:
     title: str
-    items: Sequence[str | Table | Plot]  # a string is a paragraph
+    items: Sequence[str | Table | Plot | Link]  # a string is a paragraph
 
 
 @dataclass(frozen=True)

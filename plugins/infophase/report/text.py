@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from infophase.core.errors import Notice
-from infophase.report.page import Report, Table
+from infophase.report.page import Link, Plot, Report, Table
 
 _WIDTH = 79
 
@@ -13,11 +13,7 @@ def render_text(report: Report, warnings: Sequence[Notice]) -> str:
     """The sections, then the verdict and warnings, which a terminal leaves in view."""
     blocks = []
     for section in report.sections:
-        items = [
-            _table(item) if isinstance(item, Table) else _wrap(item)
-            for item in section.items
-            if isinstance(item, str) or (isinstance(item, Table) and item.in_log)
-        ]
+        items = [text for item in section.items if (text := _item(item))]
         if items:
             blocks.append("\n".join([_heading(section.title), *items]))
     verdict = [_wrap(line) for line in report.verdict]
@@ -25,6 +21,14 @@ def render_text(report: Report, warnings: Sequence[Notice]) -> str:
     if warnings:
         blocks.append("\n".join(_wrap(f"WARNING: {notice.message}") for notice in warnings))
     return "\n\n".join(blocks) + "\n"
+
+
+def _item(item: str | Table | Plot | Link) -> str:
+    if isinstance(item, Table):
+        return _table(item) if item.in_log else ""
+    if isinstance(item, Plot):
+        return ""
+    return item.text if isinstance(item, Link) else _wrap(item)
 
 
 def _heading(title: str) -> str:

@@ -37,6 +37,7 @@ class Results:
     result: Any  # the library's own result object
     summary: dict[str, Any]  # the JSON file's contents
     files: list[Path]
+    verdict: Sequence[str]  # the answer in words
     log: str
     exit_status: int = 0
 
@@ -62,7 +63,8 @@ def publish(program: str, outcome: Outcome, outputs: Outputs, html: bool) -> Res
     log = render_text(outcome.report, outcome.warnings)
     log += "\nWritten:\n" + "".join(f"  {path}\n" for path in outputs.written)
     _write(log_path, f"infophase.{program} {__version__}\n\n{log}")
-    return Results(outcome.result, summary, outputs.written, log, outcome.exit_status)
+    verdict = outcome.report.verdict
+    return Results(outcome.result, summary, outputs.written, verdict, log, outcome.exit_status)
 
 
 def as_json(summary: Mapping[str, Any]) -> str:

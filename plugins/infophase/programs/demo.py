@@ -1,0 +1,99 @@
+"""infophase.demo"""
+
+import importlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from infophase.files.outputs import Outputs
+from infophase.programs.base import BaseProgram
+
+if TYPE_CHECKING:
+    from infophase.workflows.results import Outcome, Results
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str  # its outputs start with PREFIX_name
+    title: str
+    command: str
+    arguments: str  # {data} is what `simulation` made, and {cctbx} holds the real data
+    simulation: str = ""
+
+
+STEPS = (
+    Step("7n2l", "Information in real data (PDB 7n2l)", "info_gain", "{cctbx}/mtz/7n2l.mtz"),
+    Step(
+        "tncs",
+        "Information in a simulated crystal with anisotropy and tNCS",
+        "info_gain",
+        "{data}.mtz",
+        "d_min=2 b_iso=45 edge_i_over_sigma=0.2 delta_b=35 tncs_vector=0.5,0.15,0.5",
+    ),
+    Step(
+        "llg",
+        "The likelihood of the 7n2l model",
+        "llg",
+        "{cctbx}/mtz/7n2l.mtz {cctbx}/pdbs/7n2l.pdb",
+    ),
+    Step(
+        "anomalous",
+        "Anomalous differences from simulated sweeps",
+        "anomalous",
+        "{data}.HKL",
+        "kind=rotation d_min=3",
+    ),
+    Step(
+        "ga_phase",
+        "Blind phasing of a simulated crystal with 82% solvent",
+        "ga_phase",
+        "{data}.mtz solvent_fraction=0.82 reference={data}_truth.mtz max_minutes=1",
+        "space_group=P43212 unit_cell=80,80,100,90,90,90 solvent_fraction=0.82 d_min=3 "
+        "edge_i_over_sigma=10",
+    ),
+)
+
+
+class Program(BaseProgram):
+    command = "demo"
+    needs_arguments = False
+    description = """
+    Run the four main programs on real data that come with cctbx, and on simulated
+    data. Nothing is downloaded. The reports are written to the current folder.
+    """
+
+    def output_suffixes(self) -> Sequence[str]:
+        return []
+
+    def execute(self, outputs: Outputs) -> "Outcome":
+        from infophase.report.page import Link, Report, Section
+        from infophase.workflows.results import Outcome
+
+        ending = ".html" if self.params.output.html else ".log"
+        results, sections, reports = {}, [], {}
+        for step in STEPS:
+            self.say(f"{step.title} ...")
+            prefix = f"{outputs.prefix}_{step.name}"
+            places = {"data": f"{prefix}_data", "cctbx": resources.files("mmtbx") / "regression"}
+            if step.simulation:
+                self._run("simulate", f"{prefix}_data", step.simulation.split(), html=False)
+            arguments = [word.format(**places) for word in step.arguments.split()]
+            result = self._run(step.command, prefix, arguments, self.params.output.html)
+            results[step.name], reports[step.name] = result, prefix + ending
+            link = Link(f"Report: {prefix}{ending}", Path(prefix + ending).name)
+            sections.append(Section(step.title, [*result.verdict, link]))
+        verdict = [f"Open {outputs.final(ending)}, which leads to the {len(STEPS)} reports."]
+        return Outcome(results, {"reports": reports}, Report("the demo", verdict, sections))
+
+    def _run(self, command: str, prefix: str, arguments: list[str], html: bool) -> "Results":
+        program = importlib.import_module(f"infophase.programs.{command}").Program
+        settings = [f"output.html={html}", f"output.overwrite={self.params.output.overwrite}"]
+        return program.call([*arguments, f"output.prefix={prefix}", *settings, "--quiet"])
+
+
+main = Program.main
+
+if __name__ == "__main__":
+    main()
