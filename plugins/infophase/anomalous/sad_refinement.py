@@ -62,7 +62,7 @@ class _Target:
         place = (_N_KNOTS - 1) * (s - s.min()) / np.ptp(s)
         hats = np.maximum(1 - np.abs(place - np.arange(_N_KNOTS)[:, None]), 0)
         self._variances = np.vstack([hats * differences.noise, hats * differences.signal / 2])
-        self._log_scales = np.zeros(2 * _N_KNOTS)
+        self._log_scales: Floats = np.zeros(2 * _N_KNOTS)
         total = differences.noise + differences.signal
         self._null = difference_terms(differences, 0j * total, total, known).log_likelihood.sum()
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from infophase.anomalous.sad_refinement import Substructure, refine_substructure
 from infophase.anomalous.sad_sites import Sites
 from infophase.core.errors import InfophaseError
 from infophase.phasing.engine import Engine, Population, keep_fittest
+from infophase.phasing.origins import allowed_origins
 from infophase.phasing.site_genome import MOST_SITES, SiteGenome
 from infophase.phasing.site_recycling import SiteFitter
 
@@ -101,6 +102,13 @@ def find_sites(
         fitter.correlation(fitter.waves.total(best)),
         float(fitter.reflections.d_spacing.min()),
     )
+
+
+def other_hand_of_sites(sites: Sites) -> Sites:
+    """The mirror image, in the space group that it belongs to."""
+    origins = allowed_origins(sites.symmetry)
+    symmetry = replace(sites.symmetry, symbol=origins.mirror_symbol)
+    return replace(sites, symmetry=symmetry, fractional=(origins.inversion - sites.fractional) % 1)
 
 
 def search_resolution(differences: Differences) -> float:

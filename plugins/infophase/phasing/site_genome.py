@@ -57,7 +57,7 @@ class SiteGenome:
         return self._aligner.find(self._factors(genomes), self._factors(one[None])).correlation
 
     def random(self, count: int, rng: Generator) -> Genomes:
-        genomes = np.zeros(count, self._dtype)
+        genomes: Genomes = np.zeros(count, self._dtype)
         for genome in genomes:
             self._store(genome, self._fitter.seed(rng))
         genomes["founder"] = rng.integers(2**62, size=count)

@@ -139,8 +139,8 @@ class SiteFitter:
     def _peaks(self, density: Floats, count: int) -> Peaks:
         """The highest points that are well apart, each moved to the centroid of its peak's top."""
         n_copies = len(self.symmetry.rotations) * len(self.symmetry.centring)
-        n_copies *= len(density) / np.prod(self._transform.shape)
-        rank = max(len(density) - int(_POINTS_PER_PEAK * count * n_copies), 0)
+        in_slab = n_copies * len(density) / np.prod(self._transform.shape)
+        rank = max(len(density) - int(_POINTS_PER_PEAK * count * in_slab), 0)
         high = np.flatnonzero(density >= np.partition(density, rank)[rank])
         high = high[np.argsort(-density[high], kind="stable")]
         points = Peaks(self._transform.fractional(high), density[high].astype(float))
