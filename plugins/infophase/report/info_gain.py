@@ -47,8 +47,11 @@ def information_report(
         _verdict(information),
         [
             input_section(information.data.reflections.symmetry, notes, rejected),
-            Section("Bits by resolution", [by_resolution, _shell_table(information)]),
-            Section("Bits by direction", [_direction_table(information), sections]),
+            Section(
+                "Bits by resolution and direction",
+                [by_resolution, _direction_table(information), sections],
+            ),
+            Section("Shells", [_shell_table(information)]),
             Section("The measurements", [contours]),
             Section("The prior", [*_prior_lines(information), _correction_table(information), fit]),
             Section("Pruning", [kept, _pruning_table(information)]),
