@@ -40,6 +40,7 @@ def refusal(path, read=read_intensities, **options):
         (gzip.compress(b"\n"), "empty"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not recognised"),
         (b"<html>404: not found</html>", "not recognised"),
+        (b"   1   2   3  100.00   10.00\r" * 9, "CR alone"),
         (b"data_x\n_cell.length_a 10\n", "no _refln"),
         (b"CRYST1   31.000   42.000   53.000  90.00  90.00  90.00 P 1\n", "is a model"),
     ],

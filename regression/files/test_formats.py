@@ -111,6 +111,21 @@ def test_old_mtz_with_a_number_for_missing_values_and_accents_in_its_header():
     assert read_intensities(path).rejected == {"missing_value": 1}
 
 
+def test_the_operators_of_an_mtz_file_decide_its_setting():
+    symmetry = replace(SAMPLE.symmetry, symbol="P 21 2 21")
+    path = write_merged_mtz("data.mtz", replace(SAMPLE, symmetry=symmetry))
+    assert b"'P21221'" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"'P21221'", b"'P21212'"))
+    assert read_intensities(path).data.reflections.symmetry == symmetry
+
+
+def test_a_damaged_later_mmcif_block_is_skipped_with_a_warning():
+    path = MERGED_WRITERS["mmcif"]("sf.cif", SAMPLE)
+    later = cif_block("later", None, "refln", SAMPLE.hkl * 999, {"F_calc": SAMPLE.sigma})
+    path.write_text(path.read_text() + "\n".join(later))
+    assert [warning.code for warning in read_intensities(path).warnings] == ["block_skipped"]
+
+
 def test_scalepack_friedel_pairs_agree_with_iotbx():
     from iotbx.scalepack import merge
 

@@ -72,12 +72,16 @@ def _column_set(table: Table, columns: list[Column], is_amplitude: bool) -> Colu
     return ColumnSet(table, KINDS[2 * is_amplitude + (len(columns) == 4)], tuple(columns))
 
 
+def _has_sigmas(column: Column) -> bool:
+    return bool((column.values[::1000] > 0).any() or (column.values > 0).any())  # a sample is quick
+
+
 def _observed_sets(table: Table) -> list[ColumnSet]:
     return [
         found
         for found in column_sets(table)
         if not _CALCULATED.match(found.columns[0].label)
-        and any((column.values > 0).any() for column in found.columns[1::2])
+        and any(_has_sigmas(column) for column in found.columns[1::2])
     ]
 
 

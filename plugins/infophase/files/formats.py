@@ -48,6 +48,8 @@ def file_format(path: Path) -> str:
         head = stream.read(_HEAD_BYTES).decode("latin-1").replace("\r\n", "\n")
     if not head.strip():
         raise InfophaseError("the file is empty; copy or export it again.")
+    if "\r" in head and "\n" not in head and head.replace("\r", "").isprintable():
+        raise InfophaseError("its lines end with CR alone; save it with Unix or Windows line ends.")
     for name, signature in _SIGNATURES.items():
         if re.search(signature, head, re.MULTILINE):
             return _cif_format(path) if name == "cif" else name

@@ -51,41 +51,59 @@ class Grouping:
         return [both.select(half) for half in halves], were_french_wilson
 
     def mean(self, halves: list[Measured]) -> Measured:
-        n = len(self.reflections)
-        if len(halves) == 1 and len(self.hkl) == n:  # nothing to merge
-            value, sigma = np.empty((2, n))
-            value[self.reduction.index] = halves[0].value
-            sigma[self.reduction.index] = halves[0].sigma
-            return Measured(value, sigma)
+        if len(halves) == 1 and self._is_one_to_one:
+            return halves[0].select(self._row_of_reflection)
         side, measured = self._distinct(halves)
-        return weighted_mean(side // 2, measured.value, measured.sigma, n)
+        return weighted_mean(side // 2, measured.value, measured.sigma, len(self.reflections))
 
     def friedel_means(self, halves: list[Measured]) -> tuple[Measured, Measured]:
         """I(+) and I(-) in the asymmetric unit's sense."""
+        centric = self.reflections.centric
+        if len(halves) == 2 and self._is_one_to_one:  # only the centric reflections need a mean
+            rows, both = self._row_of_reflection, _joined(halves)
+            swap = len(rows) * self.reduction.minus[rows]
+            plus, minus = both.select(rows + swap), both.select(rows + len(rows) - swap)
+            pairs = _joined([plus.select(centric), minus.select(centric)])
+            side, measured = _without_copies(np.tile(np.flatnonzero(centric), 2), pairs)
+            mean = weighted_mean(side, measured.value, measured.sigma, len(rows)).select(centric)
+            for half in (plus, minus):
+                half.value[centric], half.sigma[centric] = mean.value, mean.sigma
+            return plus, minus
         side, measured = self._distinct(halves)
-        n = len(self.reflections)
-        means = weighted_mean(side, measured.value, measured.sigma, 2 * n)
-        plus = 2 * np.arange(n)
-        return means.select(plus), means.select(plus + ~self.reflections.centric)
+        means = weighted_mean(side, measured.value, measured.sigma, 2 * len(centric))
+        sides = 2 * np.arange(len(centric))
+        return means.select(sides), means.select(sides + ~centric)
+
+    @property
+    def _is_one_to_one(self) -> bool:
+        return len(self.hkl) == len(self.reflections)
+
+    @cached_property
+    def _row_of_reflection(self) -> Ints:
+        rows = np.empty(len(self.reflections), dtype=np.intp)
+        rows[self.reduction.index] = np.arange(len(self.hkl))
+        return rows
 
     def _distinct(self, halves: list[Measured]) -> tuple[Ints, Measured]:
-        """Each measurement and its side (twice its reflection, plus 1 for I(-)).
-
-        An exact copy, such as a centric reflection's second column, is no new measurement.
-        """
+        """Each measurement and its side: twice its reflection, plus 1 for I(-)."""
         index, minus = self.reduction.index, self.reduction.minus
         sides = [2 * index + minus, 2 * index + (~minus & ~self.reflections.centric[index])]
-        side, measured = np.concatenate(sides[: len(halves)]), _joined(halves)
-        keep = np.isfinite(measured.value)
-        shared = np.flatnonzero(np.bincount(side)[side] > 1)
-        keys = np.array([measured.sigma[shared], measured.value[shared], side[shared]])
-        order = np.lexsort(keys)
-        keep[shared[order[1:]][(np.diff(keys[:, order]) == 0).all(axis=0)]] = False
-        return side[keep], measured.select(keep)
+        return _without_copies(np.concatenate(sides[: len(halves)]), _joined(halves))
+
+
+def _without_copies(group: Ints, measured: Measured) -> tuple[Ints, Measured]:
+    """An exact copy, such as a centric reflection's second column, is no new measurement."""
+    keep = np.isfinite(measured.value)
+    shared = np.flatnonzero(np.bincount(group)[group] > 1)
+    keys = np.array([measured.sigma[shared], measured.value[shared], group[shared]])
+    order = np.lexsort(keys)
+    keep[shared[order[1:]][(np.diff(keys[:, order]) == 0).all(axis=0)]] = False
+    return group[keep], measured.select(keep)
 
 
 def _joined(halves: list[Measured]) -> Measured:
-    return Measured(*np.concatenate([[half.value, half.sigma] for half in halves], axis=1))
+    values, sigmas = zip(*((half.value, half.sigma) for half in halves), strict=True)
+    return Measured(np.concatenate(values), np.concatenate(sigmas))
 
 
 def _only(measured: Measured, where: Bools) -> Measured:

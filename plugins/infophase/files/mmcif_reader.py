@@ -7,8 +7,8 @@ import gemmi
 import numpy as np
 
 from infophase.core.arrays import Floats, Ints
-from infophase.core.errors import InfophaseError
-from infophase.files.access import parsing, read_blocks
+from infophase.core.errors import InfophaseError, Notice
+from infophase.files.access import one_line, parsing, read_blocks
 from infophase.files.cells import settle_symmetry
 from infophase.files.limits import checked_indices
 from infophase.files.sweeps import scan_of_batches
@@ -62,15 +62,23 @@ _MOST_DATA_SETS = 100
 def read_mmcif(path: Path, options: ReadOptions) -> list[Table]:
     with parsing("mmCIF"):
         blocks = gemmi.as_refln_blocks(gemmi.cif.read_string(b"".join(read_blocks(path))))
-        tables: list[Table] = []
-        for block in blocks:
-            if block.default_loop is not None:
-                tables += _read_block(block, blocks[0], options)
+    tables: list[Table] = []
+    skipped = []
+    for block in blocks:
+        try:
+            with parsing("mmCIF"):
+                tables += (
+                    _read_block(block, blocks[0], options) if block.default_loop is not None else []
+                )
+        except InfophaseError as error:
+            if not tables:
+                raise
+            skipped.append(Notice("block_skipped", one_line(f"Skipped a later block: {error}")))
     if not tables:
         raise InfophaseError(
             "has no loop of _refln or _diffrn_refln rows; export the data as MTZ or as PDBx/mmCIF."
         )
-    return tables
+    return [replace(table, warnings=skipped) for table in tables]
 
 
 def _read_block(

@@ -1,7 +1,9 @@
 """Writing MTZ files: the user's rows and columns as they came, and ours beside them."""
 
+import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,6 +53,8 @@ def write_mtz(
     else:
         table, place = _align(source, reflections)
         dataset = source.observed.dataset
+        if dataset.name == BASE_DATASET.name:
+            dataset = Dataset(wavelength=source.data.wavelength)
     if keep is not None:
         rows = (place >= 0) & keep[place]
         table, place = table.select(rows), place[rows]
@@ -64,9 +68,21 @@ def write_mtz(
     observed = source.observed.columns if source else ()
     merged, notes = _beside(table.columns, ours, {column.label for column in observed})
     lines = [f"From infophase {__version__}", *history, *table.history]
-    table = replace(table, symmetry=reflections.symmetry, columns=merged, history=lines)
-    Path(path).write_bytes(as_gemmi(table).write_to_bytes())  # gemmi's own writer hides a full disk
+    symmetry = replace(table.symmetry, symbol=reflections.symmetry.symbol)
+    table = replace(table, symmetry=symmetry, columns=merged, history=lines)
+    _save(as_gemmi(table), Path(path))
     return notes
+
+
+def _save(mtz: gemmi.Mtz, path: Path) -> None:
+    """gemmi writes a file twice as fast as it makes bytes, but can miss that the disk is full."""
+    with suppress(RuntimeError, OSError, TypeError):
+        mtz.write_to_file(str(path))
+        with path.open("rb") as stream:
+            stream.seek(-_LINE_LENGTH, os.SEEK_END)
+            if stream.read(_LINE_LENGTH).startswith(b"MTZENDOFHEADERS"):
+                return
+    path.write_bytes(mtz.write_to_bytes())  # if the fault lasts, this raises with its cause
 
 
 def _align(source: MergedInput, reflections: Reflections) -> tuple[Table, Ints]:

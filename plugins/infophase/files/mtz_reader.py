@@ -3,6 +3,7 @@
 import re
 import struct
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import gemmi
@@ -33,7 +34,7 @@ _PARTIAL = 256  # M/ISYM is 256 M + ISYM
 
 def read_mtz(path: Path, options: ReadOptions) -> list[Table]:
     with plain_file(path) as plain, parsing("MTZ", plain):
-        header = _checked_header(plain)
+        records = _records(_checked_header(plain))
         mtz = gemmi.read_mtz_file(str(plain))
         if "".join(column.type for column in mtz.columns)[:3] != "HHH":
             raise damaged("MTZ", "it does not start with H, K and L")
@@ -54,9 +55,9 @@ def read_mtz(path: Path, options: ReadOptions) -> list[Table]:
     if not np.isnan(mtz.valm):
         np.copyto(data[:, 3:], np.nan, where=data[:, 3:] == mtz.valm)
     wavelengths = {dataset.wavelength for dataset in datasets.values()} - {None}
-    title, history = _title_and_history(header)
+    title, history = _title_and_history(records)
     table = Table(
-        settle_symmetry(mtz.cell.parameters, _space_group(mtz), options),
+        settle_symmetry(mtz.cell.parameters, _space_group(mtz, records), options),
         checked_indices(data[:, :3]),
         columns,
         wavelength=wavelengths.pop() if len(wavelengths) == 1 else None,
@@ -82,8 +83,8 @@ def _checked_header(path: Path) -> bytes:
             raise damaged("MTZ", "its header is missing")
         stream.seek(offset)
         header = stream.read()
-    records = (header[i : i + _RECORD] for i in range(0, len(header), _RECORD))
-    counts = [record.split()[1:4] for record in records if record[:4].upper() == b"NCOL"]
+    main = takewhile(lambda record: record != "END", _records(header))
+    counts = [record.split()[1:4] for record in main if record[:4].upper() == "NCOL"]
     if len(counts) != 1 or not re.search(rb"END {77}", header):
         raise damaged("MTZ", "its header is incomplete")
     n_columns, n_rows, n_batches = (*map(int, counts[0]), 0)[:3]
@@ -97,10 +98,13 @@ def _checked_header(path: Path) -> bytes:
     return header
 
 
-def _title_and_history(header: bytes) -> tuple[str, list[str]]:
-    """Taken from the bytes, because gemmi's bindings refuse text that is not UTF-8."""
+def _records(header: bytes) -> list[str]:
+    """The header's text. gemmi's bindings hide the operators, and refuse what is not UTF-8."""
     text = header.partition(b"MTZBATS")[0].decode("latin-1")
-    records = [text[i : i + _RECORD].rstrip(" \0") for i in range(0, len(text), _RECORD)]
+    return [text[i : i + _RECORD].rstrip(" \0") for i in range(0, len(text), _RECORD)]
+
+
+def _title_and_history(records: list[str]) -> tuple[str, list[str]]:
     title = next((record[6:] for record in records if record.startswith("TITLE")), "")
     start = next((i for i, r in enumerate(records) if r.startswith("MTZHIST")), len(records))
     return title.strip(), [r for r in records[start + 1 :] if not r.startswith("MTZENDOF")]
@@ -113,8 +117,14 @@ def _text(owner: object, name: str) -> str:
         return error.object.decode("latin-1")
 
 
-def _space_group(mtz: gemmi.Mtz) -> str | None:
-    return mtz.spacegroup.xhm() if mtz.spacegroup else None
+def _space_group(mtz: gemmi.Mtz, records: list[str]) -> str | None:
+    """The operators decide, as they do in CCP4: a short name such as P21 fits several settings."""
+    with parsing("MTZ"):
+        main = takewhile(lambda record: record != "END", records)
+        operators = [gemmi.Op(record[4:]) for record in main if record.startswith("SYMM ")]
+    found = gemmi.find_spacegroup_by_ops(gemmi.GroupOps(operators)) if operators else None
+    found = found or mtz.spacegroup
+    return found.xhm() if found else None
 
 
 def _dataset(dataset: gemmi.Mtz.Dataset, cell: gemmi.UnitCell) -> Dataset:

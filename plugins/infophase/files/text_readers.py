@@ -27,7 +27,7 @@ _AMPLITUDES = ("FP SIGFP F(+) SIGF(+) F(-) SIGF(-)", "FQGLGL")
 
 def _whole_lines(path: Path, format_name: str) -> bytes:
     """The text, with one line end at its end. Only a short last row shows that it was cut."""
-    text = b"".join(read_blocks(path)).replace(b"\r\n", b"\n")
+    text = b"".join(read_blocks(path)).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     *earlier, last = text[-_TAIL_BYTES:].split(b"\n")[1:] or [b""]
     if last.strip(b" 0.") and len(last) < min(map(len, earlier[-20:]), default=0):
         raise damaged(format_name, "its last line is unfinished")

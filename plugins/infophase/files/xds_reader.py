@@ -146,8 +146,8 @@ def _read_records(
 
 def _scan(iset: Ints, frame: Floats | None, keywords: Keywords, sets: dict[int, Keywords]) -> Scan:
     """The angle is STARTING_ANGLE + OSCILLATION_RANGE (ZD - STARTING_FRAME + 1)."""
-    numbers = np.unique(iset)
-    sweep = np.searchsorted(numbers, iset).astype(np.int32)
+    numbers = np.unique(iset) if iset.min() < iset.max() else iset[:1]
+    sweep = np.searchsorted(numbers, iset).astype(np.int32, copy=False)
     if frame is None:
         return Scan(sweep)
     frame = np.nan_to_num(frame, copy=False).clip(-_LARGEST_FRAME, _LARGEST_FRAME, out=frame)
