@@ -47,3 +47,12 @@ def real_scattering(substructure: Substructure, prior: Prior, element: str) -> C
     )
     share = np.average(_SHARES, weights=np.exp(gains - gains.max()))
     return factors / size * np.minimum(share * profile, 0.9)
+
+
+def with_real_scattering(coefficients: Floats, real: Complexes, prior: Prior) -> Floats:
+    """The coefficients times Sim's (1959) probability for the sites as a partial structure."""
+    posterior = prior.posterior
+    shells = Shells.of_equal_count(prior.data.reflections.s_squared)
+    variance = 1 - posterior.d_obs**2 * shells.mean(np.abs(real) ** 2)[shells.index]
+    first = 2 * posterior.nu * posterior.e_eff * posterior.d_obs * real / variance * ~prior.outlier
+    return coefficients + np.column_stack([first.real, first.imag, np.zeros((len(real), 2))])

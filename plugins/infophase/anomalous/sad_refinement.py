@@ -17,6 +17,7 @@ _N_KNOTS = 4  # of the curves that scale the noise and the unexplained signal
 _B_UNIT = 20.0  # A^2: the step in B that counts as 1, and the spread of B among the sites
 _NEW_SITE_Z = 5.3  # the height that a peak of the gradient map needs
 _LEAST_GAIN = 8.0  # nats that a site must add to stay
+_SHARPEST = 25.0  # A^2 below the typical B, for a site that is not one of the strong ones
 _MOST_ROUNDS = 5
 
 
@@ -42,15 +43,22 @@ def refine_substructure(
     """
     target = _Target(differences, known)
     current = target.refine(target.on_scale(sites))
-    for _ in range(_MOST_ROUNDS if complete else 0):
-        supported = current.gains >= min(_LEAST_GAIN, current.gains.max())
-        if not supported.all():
-            current = target.refine(current.sites.select(supported))
+    if not complete:
+        return current
+    current = target.pruned(current)
+    for _ in range(_MOST_ROUNDS):
         extended = target.with_new_sites(current)
         if len(extended) == len(current.sites):
             break
-        current = target.refine(extended)
+        trial = target.pruned(target.refine(extended))
+        if trial.llg < current.llg + _LEAST_GAIN:
+            break
+        current = trial
     return current
+
+
+def _typical_b(sites: Sites) -> float:
+    return float(np.average(sites.b_factor, weights=sites.occupancy**2))
 
 
 class _Target:
@@ -114,11 +122,20 @@ class _Target:
         sites, parts = unpack(best)
         return self._assess(sites, parts.sum(axis=0))
 
+    def pruned(self, current: Substructure) -> Substructure:
+        """Without the sites that add little, or that are too sharp to be atoms."""
+        sites = current.sites
+        weak = sites.relative_occupancy < 0.2
+        sharp = weak & (sites.b_factor < _typical_b(sites) - _SHARPEST)
+        kept = (current.gains >= _LEAST_GAIN) & ~sharp
+        kept[0] = True
+        return current if kept.all() else self.refine(sites.select(kept))
+
     def with_new_sites(self, current: Substructure) -> Sites:
         """The sites, and the significant peaks of the likelihood's gradient by occupancy."""
         differences, sites = self._differences, current.sites
         terms = difference_terms(differences, current.factors, current.variance, self._known)
-        b_factor = float(np.average(sites.b_factor, weights=sites.occupancy**2))
+        b_factor = _typical_b(sites)
         shape = differences.scale * np.exp(-b_factor * differences.reflections.s_squared / 4)
         density = MapGrid(differences.reflections).to_map(terms.by_factor * shape)
         separation = max(1.7, 0.7 * (differences.useful_resolution or 3.0))

@@ -59,8 +59,8 @@ class Modifier:
         density = self._transform.to_map(weight * factors)
         modify = self._modifications(density, solvent_fraction, radius)
         modified = modify(density)
-        response = modify(self._transform.to_map(weight * (factors + nudge))) - modified
-        response = (response * (nudge.conj() / unit)).real
+        change = modify(self._transform.to_map(weight * (factors + nudge))) - modified
+        response = (change * (nudge.conj() / unit)).real
         modified = modified / unit
 
         fitted = np.zeros_like(factors)
@@ -87,7 +87,7 @@ class Modifier:
         """
         rms = density.std()
         blur = np.exp(-2 * np.pi**2 * radius**2 / 3 * self._coarse.reflections.s_squared)
-        levels: list[np.float32] = []
+        levels: list[np.floating] = []
 
         def modify(density: Floats) -> Complexes:
             clipped = np.clip(density / rms, -_HIGHEST, _HIGHEST)
@@ -97,9 +97,7 @@ class Modifier:
             if not levels:
                 sample, values = roughness[::7], clipped[::7]
                 edge = np.quantile(sample, solvent_fraction)
-                levels.extend(
-                    np.float32([edge, _SOFTNESS * sample.std(), values[sample <= edge].mean()])
-                )
+                levels.extend([edge, _SOFTNESS * sample.std(), values[sample <= edge].mean()])
             edge, width, solvent_level = levels
             protein = 0.5 + 0.5 * np.tanh((roughness - edge) / width)
             height = clipped - solvent_level

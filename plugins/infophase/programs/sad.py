@@ -1,0 +1,67 @@
+"""infophase.sad"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from infophase.files.outputs import Outputs
+from infophase.programs.base import BaseProgram
+from infophase.programs.citations import ANOMALOUS_PAIRS
+
+if TYPE_CHECKING:
+    from infophase.workflows.results import Outcome
+
+
+class Program(BaseProgram):
+    command = "sad"
+    citations = ANOMALOUS_PAIRS
+    parallel = True
+    description = """
+    From anomalous data, merged or not, to a map: finds the sites, phases with them,
+    modifies the density in both hands, and says whether it believes the result.
+
+      infophase.sad XDS_ASCII.HKL element=Se n_sites=4
+      infophase.sad merged.mtz sites.pdb solvent_fraction=0.55
+    """
+
+    def execute(self, outputs: Outputs) -> "Outcome":
+        from infophase.files.access import naming
+        from infophase.report.sad import sad_report
+        from infophase.workflows.executor import open_executor
+        from infophase.workflows.results import Outcome
+        from infophase.workflows.sad import SadOptions, solve_sad
+        from infophase.workflows.sad_inputs import element_symbol, read_inputs
+        from infophase.workflows.sad_outputs import summarise, warnings_about, write_solution
+
+        params = self.params
+        named = params.element and element_symbol(params.element)
+        given = read_inputs(self.inputs, self.read_options(), params.method)
+        element = named or given.element or SadOptions.element
+        options = SadOptions(
+            element=element,
+            n_sites=params.n_sites,
+            search_d_min=params.search_d_min,
+            solvent_fraction=params.solvent_fraction,
+            try_screw_axes=params.space_group is None,
+            complete_sites=params.complete_sites,
+            max_seconds=60 * params.max_minutes,
+            seed=params.seed,
+        )
+        with naming(given.path), open_executor(params.nproc) as executor:
+            solution = solve_sad(given.data, options, given.sites, executor, self.say)
+        density, notes = write_solution(outputs, solution, given, element)
+        notes = [*given.notes, *notes]
+        if not (named or given.element):
+            notes.append(f"No element was given, so the sites are called {element}.")
+        report = sad_report(given.path.name, solution, given.signal, density, notes, given.rejected)
+        warnings = given.warnings + warnings_about(solution, given)
+        summary = summarise(solution, given, element)
+        return Outcome(solution, summary, report, warnings, given.rejected)
+
+    def output_suffixes(self) -> Sequence[str]:
+        return [".mtz", ".pdb", ".ccp4"]
+
+
+main = Program.main
+
+if __name__ == "__main__":
+    main()

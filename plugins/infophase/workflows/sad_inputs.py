@@ -1,0 +1,105 @@
+"""What infophase.sad is given: anomalous data, merged or not, and perhaps sites."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import gemmi
+import numpy as np
+
+from infophase.anomalous.estimation import (
+    AnomalousOptions,
+    AnomalousResult,
+    Method,
+    estimate_anomalous,
+)
+from infophase.anomalous.sad_sites import Sites
+from infophase.anomalous.signal import Signal
+from infophase.core.errors import InfophaseError, Notice
+from infophase.core.reflections import Intensities, Measured
+from infophase.core.symmetry import Symmetry
+from infophase.files.formats import file_kind
+from infophase.files.models import match_to_data, read_model
+from infophase.files.reflections import (
+    AlreadyMergedError,
+    MergedInput,
+    ReadOptions,
+    read_intensities,
+    read_observations,
+)
+from infophase.phasing.site_genome import MOST_SITES
+
+
+@dataclass(frozen=True, eq=False)
+class SadInput:
+    path: Path  # the first reflection file
+    data: Intensities
+    source: MergedInput | None  # None if the data were unmerged
+    signal: Signal | None  # from half sets, if they were unmerged
+    sites: Sites | None
+    element: str | None  # of the sites' file
+    rejected: dict[str, int]
+    warnings: list[Notice]
+    notes: list[str]
+
+
+def read_inputs(paths: Sequence[Path], options: ReadOptions, method: Method) -> SadInput:
+    """One merged file or any number of unmerged ones, and at most one file of sites."""
+    models = [path for path in paths if file_kind(path) == "model"]
+    if len(models) > 1:
+        raise InfophaseError(f"{models[1]} is a second file of sites: give one at most.")
+    if not (files := [path for path in paths if path not in models]):
+        raise InfophaseError(f"{models[0]} holds atoms: give a reflection file too.")
+    given = _read_data(files, options, method)
+    if not models:
+        return given
+    sites, element, note = _read_sites(models[0], given.data.reflections.symmetry)
+    return replace(given, sites=sites, element=element, notes=[*given.notes, note])
+
+
+def element_symbol(text: str) -> str:
+    element = gemmi.Element(text.strip())
+    if element.name.lower() != text.strip().lower() or not 0 < element.atomic_number <= 98:
+        raise InfophaseError(f"element={text!r} is not a chemical symbol: give one such as Se.")
+    return element.name
+
+
+def friedel_intensities(result: AnomalousResult) -> Intensities:
+    """The intensities whose differences are those that the result's method estimates."""
+    if result.method != "published":
+        return result.intensities
+    # The paper's model works on amplitudes, and gives the difference an error of its own.
+    mean, dano = result.amplitudes.mean.value, result.amplitudes.dano
+    sigma = np.where(result.has_difference, np.sqrt(2) * mean * dano.sigma, np.nan)
+    half = np.where(result.has_difference, dano.value / 2, np.nan)
+    plus, minus = Measured((mean + half) ** 2, sigma), Measured((mean - half) ** 2, sigma)
+    return replace(result.intensities, plus=plus, minus=minus)
+
+
+def _read_data(files: Sequence[Path], options: ReadOptions, method: Method) -> SadInput:
+    path = files[0]
+    try:
+        unmerged = read_observations(files, options)
+    except AlreadyMergedError:
+        if len(files) > 1:
+            raise
+        source = read_intensities(path, options)
+        extras = source.rejected, source.warnings, source.notes
+        return SadInput(path, source.data, source, None, None, None, *extras)
+    result = estimate_anomalous(unmerged.observations, AnomalousOptions(method))
+    note = f"Merged {len(unmerged.observations):,} observations by the {method} method."
+    warnings, notes = unmerged.warnings + result.warnings, [*unmerged.notes, *result.notes, note]
+    data = friedel_intensities(result)
+    return SadInput(path, data, None, result.signal, None, None, unmerged.rejected, warnings, notes)
+
+
+def _read_sites(path: Path, symmetry: Symmetry) -> tuple[Sites, str, str]:
+    model, note = match_to_data(read_model(path), symmetry, path)
+    model = model.select(model.occupancy > 0)
+    if len(model.occupancy) > MOST_SITES:
+        raise InfophaseError(
+            f"{path} has {len(model.occupancy):,} atoms: give only the anomalous scatterers, "
+            f"{MOST_SITES} at most."
+        )
+    sites = Sites(model.symmetry or symmetry, model.fractional, model.occupancy, model.b_iso)
+    return sites, str(model.element[np.argmax(model.atomic_number)]), note
