@@ -159,6 +159,8 @@ def test_bad_input_is_refused():
         phase_low_resolution(puzzle.reflections, 0 * puzzle.amplitudes)
     with pytest.raises(InfophaseError, match="too few phases"):
         phase_low_resolution(puzzle.reflections, puzzle.amplitudes, reference=0 * puzzle.truth)
+    with pytest.raises(InfophaseError, match="from 2 to"):
+        LowResolutionOptions(population_size=1)
     symmetry = puzzle.reflections.symmetry
     many = Reflections(symmetry, symmetry.complete_set(6.0))
     with pytest.raises(InfophaseError, match="at most"):

@@ -1,11 +1,13 @@
 """The genome of Jorda, Sawaya & Yeates (2014), section 2.2: a 9-bit Gray code for each phase."""
 
+import math
+
 import numpy as np
 from numpy.random import Generator
 
 from infophase.core.arrays import Complexes, Floats, Ints
 from infophase.core.reflections import Reflections
-from infophase.maps.fourier import MapGrid
+from infophase.maps.fourier import MapGrid, require_memory
 from infophase.phasing.alignment import Aligner
 from infophase.phasing.origins import centric_phases, restrict_phases
 
@@ -48,6 +50,7 @@ class GrayGenes:
 
     def maps(self, factors: Complexes) -> Floats:
         """(count, nx, ny, nz), each in units of its standard deviation."""
+        require_memory(len(factors) * math.prod(self.grid.shape))
         maps = np.stack([self.grid.to_map(row) for row in factors])
         return maps / maps.std(axis=(1, 2, 3), keepdims=True)
 

@@ -17,6 +17,7 @@ from infophase.phasing.point_atoms import PointAtoms, fit_point_atoms
 from infophase.phasing.positivity import Positivity
 
 FEWEST_REFLECTIONS, MOST_REFLECTIONS = 8, 1000
+LARGEST_POPULATION = 2000
 BASELINE_TRIALS = 500
 _DIVERSITY_SAMPLE = 12
 
@@ -35,6 +36,13 @@ class LowResolutionOptions:
     n_generations: int = 20
     solvent_fraction: float = 0.75  # for `envelope`
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        sizes = [size for size in (self.population_size, self.tournament_size) if size is not None]
+        if not all(2 <= size <= LARGEST_POPULATION for size in sizes):
+            raise InfophaseError(
+                f"Set population_size and tournament_size from 2 to {LARGEST_POPULATION}."
+            )
 
 
 @dataclass(frozen=True)
