@@ -141,6 +141,10 @@ def test_join_train_play_and_vote(browser, oracle, device):
         person.press("#act")
         person.reach("tournament")
         assert page.inner_text("nav [aria-current=true]") == "Protein"
+        person.press("#show-scores")
+        page.once("dialog", lambda dialog: dialog.accept())
+        person.press("#leave")
+        person.reach("join")
     assert query("SELECT count(*) FROM votes") == [(1,)]
     assert problems == []
     assert all(url.startswith(address) for url in requests)

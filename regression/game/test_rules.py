@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 
 from benchmarks.game_players import Player, check_accounts, query
 from infophase.core.errors import InfophaseError
+from infophase.core.reflections import Reflections
+from infophase.core.symmetry import Symmetry
 from infophase.game.board import Board, built_in_puzzle
 from infophase.game.rules import Rules, score_choice
 from infophase.game.store import Store
@@ -156,6 +158,19 @@ def test_surfaces_face_outwards_and_enclose_what_is_above_1_5_sigma(kind):
     volume = np.linalg.det(vertices[triangles] / 0xFFFF).sum() / 6
     density = MapGrid(puzzle.reflections, sampling=20).to_map(puzzle.reference)
     assert volume == pytest.approx(np.mean(density > 1.5 * density.std()), rel=0.1)
+
+
+def test_a_cell_of_high_symmetry_is_shown_in_a_compact_part():
+    symmetry = Symmetry((80, 80, 240, 90, 90, 120), "P 61 2 2")
+    axes = np.array(Contourer(Reflections(symmetry, symmetry.complete_set(18.0))).axes)
+    assert np.linalg.det(axes) == pytest.approx(symmetry.cell.volume / 6, rel=0.1)
+    np.testing.assert_allclose(np.linalg.norm(axes, axis=1), 63, rtol=0.1)
+
+
+def test_data_without_low_resolution_terms_are_refused():
+    symmetry = Symmetry((100, 100, 100, 90, 90, 90), "P 1")
+    with pytest.raises(InfophaseError, match="low-resolution terms"):
+        Contourer(Reflections(symmetry, symmetry.complete_set(3.0, 3.002)))
 
 
 def test_a_restart_may_hand_the_rest_to_automatic_players(open_game, oracle):

@@ -85,7 +85,7 @@ def _draw_curves(puzzle: dict[str, Any], figure: "Figure") -> None:
         if "control_phase_error" in curves:
             axes[0].plot(curves["control_phase_error"], color=GREEN, label="perfect play")
         axes[0].axhline(puzzle["baseline"]["phase_error"], color=GREY, ls=":", label="random")
-        axes[0].set(ylabel="phase error (degrees)", ylim=(0, None))
+        axes[0].set(ylabel="phase error (degrees)", ylim=(0, 120))
         axes[0].legend()
     for panel in axes:
         panel.set(xlabel="generation")

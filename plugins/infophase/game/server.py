@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from infophase.core.errors import InfophaseError
 
 _GRACE_SECONDS = 2
+_KEEP_ALIVE_SECONDS = 60  # longer than a player thinks
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -40,6 +41,7 @@ def serve(application: FastAPI, listener: socket.socket) -> None:
         access_log=False,
         proxy_headers=False,  # or a stranger could claim any address, and escape the rate limit
         lifespan="off",
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
     with contextlib.suppress(KeyboardInterrupt):

@@ -25,7 +25,7 @@ function svg(tag, attributes, ...children) {
 
 // Lines of {label, colour, values, dashed} against the generation, from 0 to `last`.
 export function chart(title, lines, last, width, height) {
-  const [left, right, top, bottom] = [26, width - 8, 22, height - 18];
+  const [left, right, top, bottom] = [32, width - 8, 22, height - 18];
   const highest = Math.max(...lines.flatMap((line) => line.values));
   const step = [0.25, 0.5, 1, 2, 5, 10, 30].find((size) => highest <= 3 * size) ?? 60;
   const ceiling = step * Math.ceil(highest / step);

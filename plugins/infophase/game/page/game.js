@@ -229,6 +229,11 @@ function start() {
   byId("controls").onchange();
   byId("show-examples").onclick = step(showExamples);
   byId("show-scores").onclick = () => document.body.classList.toggle("scores");
+  byId("leave").onclick = () => {
+    if (!confirm(`Start again under a new name? You cannot come back as ${state.player.name}.`)) return;
+    forgetPlayer();
+    location.reload();
+  };
   byId("join").onsubmit = step(() => join(byId("name").value).then(enter));
   for (const button of byId("downloads").children) {
     const { kind } = button.dataset;
