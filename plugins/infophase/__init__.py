@@ -24,8 +24,10 @@ _EXPORTS = {
     "Parser": "programs.parser",
     "Posterior": "wilson.posterior",
     "expected_bits": "wilson.expected",
+    "ga_phase": "workflows.ga_phase_arrays",
     "info_gain": "workflows.info_gain_arrays",
     "information_bits": "wilson.posterior",
+    "merge_anomalous": "workflows.anomalous_arrays",
 }
 __all__ = sorted(_EXPORTS)
 

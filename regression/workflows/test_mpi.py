@@ -30,6 +30,16 @@ def test_a_batch_gives_what_local_processes_give(command, small_mtz):
     assert json.loads(Path("mpi.json").read_text())["n_failed"] == 0
 
 
+def test_islands_give_what_local_processes_give(command):
+    cell = "unit_cell=60 60 70 90 90 90"
+    command("simulate", "space_group=P43212", cell, "solvent_fraction=0.78", "output.prefix=x")
+    job = ["x.mtz", "solvent_fraction=0.78", "max_generations=1", "islands=2", "output.html=False"]
+    run = under_mpi("ga_phase", *job, "output.prefix=mpi")
+    assert run.returncode == 0, run.stderr
+    command("ga_phase", *job, "nproc=2", "output.prefix=local", check=True)
+    assert Path("mpi.mtz").read_bytes() == Path("local.mtz").read_bytes()
+
+
 def test_an_error_ends_every_rank():
     run = under_mpi("info_gain", "missing.mtz")
     assert run.returncode == 1 and run.stderr.count("missing.mtz") == 1

@@ -42,8 +42,8 @@ STEPS = (
         "anomalous",
         "Anomalous differences from simulated sweeps",
         "anomalous",
-        "{data}.HKL",
-        "kind=rotation d_min=3",
+        "{data}.HKL {data}.pdb",
+        "kind=rotation n_heavy=2 edge_i_over_sigma=4",
     ),
     Step(
         "ga_phase",
