@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from libtbx.utils import Sorry
 
-from benchmarks.game_players import Player, check_accounts, query, running_server
+from benchmarks.game_players import Oracle, Player, check_accounts, query, running_server
 from infophase.core.errors import InfophaseError
 from infophase.core.symmetry import Symmetry
 from infophase.files.models import write_model
@@ -25,7 +25,7 @@ from infophase.game.board import puzzle_from_data
 from infophase.maps.solvent import structure_factors_with_solvent
 from infophase.phasing.agreement import compare
 from infophase.phasing.alignment import Aligner
-from infophase.programs import game
+from infophase.programs import ga_phase, game
 from infophase.simulation.merged import complete_reflections
 from infophase.simulation.protein import simulate_protein
 from infophase.workflows.game_reference import read_reference
@@ -104,16 +104,20 @@ def crystal():
     return model, truth
 
 
-def test_a_puzzle_from_data_and_a_model(crystal):
+def test_a_puzzle_from_data_and_a_model_can_start_ga_phase(crystal):
     arguments = "data.mtz", "model.pdb", "automatic_share=1", "population_size=12", "generations=2"
     with running_server(*arguments, "output.html=True") as (_, address), connect(address) as client:
-        player = Player(client, "<i>Ada</i>", None, "data")
-        assert len(player.deal()["maps"]) == 12
+        oracle = Oracle(puzzle_from_data("", read_intensities("data.mtz").data))
+        player = Player(client, "<i>Ada</i>", oracle.best_two, "data").qualify()
+        player.post("puzzles/data/vote", pick=0).raise_for_status()
     (puzzle,) = json.loads(Path("g.json").read_text())["puzzles"]
     assert 70 <= puzzle["n_reflections"] < 76
     founders = puzzle["generations"][0]["mean_phase_error"]
     assert founders == pytest.approx(puzzle["baseline"]["phase_error"], abs=8)
     assert "&lt;i&gt;Ada" in Path("g.html").read_text()
+
+    arguments = "data.mtz", "phases=g_data.mtz", "max_generations=0", "output.html=False", "--quiet"
+    assert ga_phase.Program.call(arguments).summary["mode"] == "improve"
 
 
 def test_a_reference_may_be_the_other_hand_and_indexed_the_other_way(crystal):
