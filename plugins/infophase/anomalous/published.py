@@ -26,11 +26,13 @@ from infophase.core.symmetry import Reduction
 from infophase.wilson.posterior import unit_quadrature
 
 FEWEST_PAIRS = 5
-_AMPLITUDE_NODES = 16
+# Each grid's nodes for one amplitude and its widening, and when it is used: if the posterior's mean
+# square distance from where it was expected is above so many standard errors squared.
+_GRIDS = ((16, 1.0, -1.0), (26, 8.0, 4.0), (44, 30.0, 30.0))
 _UNIVARIATE_NODES = 64
 _Z_NODES = np.linspace(-1.9, 1.9, 9)  # stretched by sinh
-_REACH = 60.0  # standard errors
-_CHUNK = 8  # reflections at a time, for the cache
+_UNIVARIATE_REACH = 600.0  # standard errors
+_CHUNK = 2048  # grid points at a time, for the cache
 
 
 def published_amplitudes(
@@ -64,7 +66,7 @@ def univariate_moments(n: Ints, mean: Floats, scatter: Floats) -> Floats:
         count, centre, squares = n[rows], mean[rows], scatter[rows]
         width = _standard_error(count, squares + count * np.minimum(centre, 0) ** 2)
         width = np.where(count == 1, 0.3, width)  # the prior's narrowest, not its typical
-        root, weight = _amplitude_nodes(centre, width, _UNIVARIATE_NODES, 10 * _REACH)
+        root, weight = _amplitude_nodes(centre, width, _UNIVARIATE_NODES, _UNIVARIATE_REACH)
         log_density = log_univariate(count, centre, squares, root * root)
         weight *= np.exp(log_density - log_density.max(axis=0))
         weight /= weight.sum(axis=0)
@@ -85,11 +87,13 @@ def bivariate_moments(sums: PairSums) -> tuple[Floats, Floats, Floats]:
     sums = _regularised(sums)
     swapped = np.diff(sums.mean / np.sqrt(sums.scatter), axis=1) < 0
     mean, scatter = (np.where(swapped, x[:, ::-1], x) for x in (sums.mean, sums.scatter))
-    ordered, moments = PairSums(sums.n, mean, scatter, sums.product), np.empty((5, len(sums.n)))
-    for start in range(0, len(sums.n), _CHUNK):
-        rows = slice(start, start + _CHUNK)
-        moments[:, rows] = _integrate(ordered.select(rows))
-    moments = np.where(swapped[:, 0], moments[[1, 0, 3, 2, 4]], moments)
+    ordered, moments = PairSums(sums.n, mean, scatter, sums.product), np.zeros((6, len(sums.n)))
+    for n_nodes, widening, stray in _GRIDS:
+        wanting, size = np.flatnonzero(moments[5] > stray), _CHUNK // n_nodes**2
+        for start in range(0, len(wanting), size):
+            rows = wanting[start : start + size]
+            moments[:, rows] = _integrate(ordered.select(rows), n_nodes, widening)
+    moments = np.where(swapped[:, 0], moments[[1, 0, 3, 2, 4]], moments[:5])
     return moments[:2], moments[2:4], moments[4]
 
 
@@ -99,15 +103,18 @@ def _regularised(sums: PairSums) -> PairSums:
     return PairSums(sums.n, sums.mean, sums.scatter + floor, sums.product)
 
 
-def _integrate(sums: PairSums) -> list[Floats]:
+def _integrate(sums: PairSums, n_nodes: int, widening: float) -> list[Floats]:
+    """Two means, two variances, the covariance, and how far the posterior strays from the grid."""
     n, (first, second), (own, other) = sums.n, sums.mean.T, sums.scatter.T
     width = _standard_error(n, own + n * np.minimum(first, 0) ** 2)
-    outer, outer_weight = _amplitude_nodes(first, width, _AMPLITUDE_NODES, _REACH)
-    shift = outer * outer - first
+    reach = widening * (12 + 1200 / n**2)  # standard errors: fewer pairs have longer tails
+    outer, outer_weight = _amplitude_nodes(first, width, n_nodes, reach)
+    shift, stray = outer * outer - first, ((outer * outer - np.maximum(first, 0)) / width) ** 2
     centre = second + shift * sums.product / own
     left = (other - sums.product**2 / own) * (1 + n * shift * shift / own)
     width = _standard_error(n, left + n * np.minimum(centre, 0) ** 2, other)
-    inner, weight = _amplitude_nodes(centre, width, _AMPLITUDE_NODES, _REACH)
+    inner, weight = _amplitude_nodes(centre, width, n_nodes, reach)
+    stray = stray + ((inner * inner - np.maximum(centre, 0)) / width) ** 2
     log_density = log_bivariate(sums, outer * outer, inner * inner)
     weight *= outer_weight * np.exp(log_density - log_density.max(axis=(0, 1)))
     weight /= weight.sum(axis=(0, 1))
@@ -117,7 +124,7 @@ def _integrate(sums: PairSums) -> list[Floats]:
 
     means = [average(outer), average(inner)]
     outer, inner = outer - means[0], inner - means[1]
-    return [*means, average(outer * outer), average(inner * inner), average(outer * inner)]
+    return [*means, *map(average, (outer * outer, inner * inner, outer * inner, stray))]
 
 
 def log_bivariate(sums: PairSums, plus: Floats, minus: Floats) -> Floats:
@@ -165,7 +172,7 @@ def _standard_error(n: Ints, squares: Floats, context: Floats | None = None) -> 
 
 
 def _amplitude_nodes(
-    centre: Floats, width: Floats, n_nodes: int, reach: float
+    centre: Floats, width: Floats, n_nodes: int, reach: Floats | float
 ) -> tuple[Floats, Floats]:
     """Nodes and weights in F >= 0, (n_nodes, ...), for a long-tailed peak in F^2."""
     nodes, weights = (x.reshape((-1,) + (1,) * centre.ndim) for x in unit_quadrature(n_nodes))

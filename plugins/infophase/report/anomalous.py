@@ -132,7 +132,7 @@ def _error_model(result: AnomalousResult) -> Section:
         items.append(Table(columns))
     items.append(
         f"Intensities drift by {model.dose_change:.1%} r.m.s. during a sweep. These percentages "
-        f"hold at J = {model.typical_intensity:.4g}, and vary as J to the power {model.exponent:.2f}."
+        f"hold at J = {model.typical_intensity:.4g}, and vary as J^{model.exponent:.2f}."
     )
     if result.method != "hierarchical":
         items.append("This method uses the error model only to test for signal.")

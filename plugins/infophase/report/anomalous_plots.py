@@ -40,7 +40,7 @@ def signal(result: AnomalousResult, figure: "Figure") -> None:
             axes.axvline(found.d_min**-2, color=ORANGE, linewidth=1, label="useful limit")
         resolution_axis(axes, shells.edges[-1])
     if found.d_min:
-        size.legend(loc="lower left")
+        size.legend(loc="upper center")
 
 
 def pair_correlations(result: AnomalousResult, figure: "Figure") -> None:

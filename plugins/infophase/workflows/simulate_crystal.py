@@ -52,9 +52,10 @@ def make_crystal(contents: Contents, seed: int) -> Crystal:
     if contents.model_path:
         model = read_model(contents.model_path)
         own = model.symmetry
-        given = (own.parameters, own.symbol) if own else (None, None)
         with naming(contents.model_path):
-            symmetry = settle_symmetry(*given, options)
+            symmetry = settle_symmetry(
+                own.parameters if own else None, own.symbol if own else None, options
+            )
         model = model.in_crystal(symmetry)
     else:
         with naming("The crystal"):

@@ -1,0 +1,162 @@
+"""infophase.anomalous: speed beside cctbx and PyMC, and accuracy against simulated truth.
+
+PyMC is timed if PYMC_PYTHON names an interpreter that has it.
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from harness import (
+    PEERS,
+    QUICK,
+    cpu_seconds,
+    data_file,
+    measure,
+    peer,
+    print_table,
+    program,
+    scratch_folder,
+)
+
+import infophase  # noqa: F401
+from infophase.anomalous.estimation import AnomalousOptions, estimate_anomalous
+from infophase.anomalous.pair_sums import PairSums
+from infophase.anomalous.published import bivariate_moments
+from infophase.files.mtz_reader import read_mtz
+from infophase.files.reflections import ReadOptions, read_observations
+from infophase.programs import anomalous, simulate
+
+CRYSTAL = ("kind=rotation", "space_group=C2", "unit_cell=115 71.2 81.3 90 127.9 90")
+SIZES = (15_000,) if QUICK else (15_000, 150_000, 1_500_000, 15_000_000)
+STANDARD = ("edge_i_over_sigma=30", "bijvoet_ratio=0.0155", f"d_min={6 if QUICK else 3.2}")
+CASES = {
+    "6% shared, 1.5% independent": (),
+    "inverse beam": ("geometry=inverse_beam",),
+    "nothing shared": ("shared_error=0", "bijvoet_ratio=0.0125"),
+    "Student's t, 3 degrees of freedom": ("tail_degrees=3",),
+    "1% rogue spots": ("rogue_fraction=0.01",),
+    "30% decay": ("decay=0.3",),
+    "15% specific damage": ("damage=0.15",),
+    "sigmas doubled": ("sigma_factor=2",),
+    "sigmas halved": ("sigma_factor=0.5",),
+    "weak data": ("edge_i_over_sigma=1", "bijvoet_ratio=0.05"),
+    "100 degree sweeps": ("rotation=100",),
+}
+PLAIN = ("output.html=False", "--quiet", "--overwrite")
+
+
+def make(*arguments):
+    return simulate.Program.call([*CRYSTAL, *arguments, "output.prefix=data", *PLAIN]).summary
+
+
+def make_of_size(size):
+    """Two whole turns, with the cell grown to give so many observations to 2 A."""
+    a, b, c = np.array([115, 71.2, 81.3]) * (size / 493_000) ** (1 / 3)
+    return make(f"unit_cell={a:.1f} {b:.1f} {c:.1f} 90 127.9 90", "d_min=2")["n_observations"]
+
+
+def speed():
+    rows = []
+    for size in SIZES:
+        n, large = make_of_size(size), size > 2_000_000
+        ours = measure(program("anomalous", "data.HKL", "output.html=False"), 1 if large else 3)
+        row = [f"{n:,}", ours.cpu, round(ours.peak_mb)]
+        if large:
+            rows.append([*row, *"------"])
+            continue
+        page = measure(program("anomalous", "data.HKL"))
+        mtz = measure(program("anomalous", "data.mtz", "output.html=False"))
+        cctbx = measure(peer("cctbx_merge_anomalous.py", "data.HKL"))
+        observations = read_observations("data.HKL").observations
+        library = cpu_seconds(lambda observations=observations: estimate_anomalous(observations))
+        row += [cctbx.cpu, round(cctbx.peak_mb), f"{cctbx.cpu / ours.cpu:.1f}x"]
+        rows.append([*row, page.cpu, mtz.cpu, library])
+    headings = ["observations", "CPU s", "MB", "cctbx s", "cctbx MB", "gain", "with the page"]
+    print_table("infophase.anomalous on XDS_ASCII", [*headings, "from MTZ", "in memory"], rows)
+
+
+def published():
+    make_of_size(5_000 if QUICK else 150_000)
+    observations = read_observations("data.HKL").observations
+    n = len(estimate_anomalous(observations).intensities)
+    ours = measure(program("anomalous", "data.HKL", "method=published", "output.html=False"), 2)
+    rows = [[f"whole process, {n:,} reflections", 1000 * ours.cpu / n, "-", "-"]]
+    reference = Path(__file__).parents[1] / "reference" / "published_pairs.tsv"
+    for line in reference.read_text().splitlines()[1:3] if "PYMC_PYTHON" in os.environ else ():
+        text = line.split("\t")[0]
+        pairs = np.array([pair.split(",") for pair in text.split()], dtype=float)
+        mean, variance, covariance = bivariate_moments(
+            PairSums.of(np.zeros(len(pairs), int), *pairs.T, 1)
+        )
+        sigma = np.sqrt(variance.sum() - 2 * covariance[0])
+        pymc = measure([os.environ["PYMC_PYTHON"], PEERS / "pymc_pairs.py", text], 2)
+        sampled = "{:.3f} +- {:.3f}".format(*map(float, pymc.output.split()))
+        integrated = f"{mean[0, 0] - mean[1, 0]:.3f} +- {sigma:.3f}"
+        rows.append(["PyMC, one reflection", f"{1000 * pymc.cpu:,.0f}", sampled, integrated])
+    print_table("method=published", ["", "ms a reflection", "DANO", "our DANO"], rows)
+
+
+def accuracy():
+    def rms(values):
+        return np.sqrt(np.mean(np.square(values)))
+
+    rows = []
+    for name, arguments in CASES.items():
+        make(*STANDARD, *arguments)
+        observations = read_observations("data.HKL").observations
+        ours, usual = (
+            estimate_anomalous(observations, AnomalousOptions(method))
+            for method in ("hierarchical", "univariate")
+        )
+        both, (table,) = ours.has_difference, read_mtz(Path("data_truth.mtz"), ReadOptions())
+        place = np.argsort(found := ours.intensities.reflections.find(table.hkl))[
+            np.sum(found < 0) :
+        ]
+        dano, plus, minus = (
+            table.column(label).values[place][both]
+            for label in ("DANO_TRUE", "I_TRUE(+)", "I_TRUE(-)")
+        )
+        new, old = (result.amplitudes.dano.select(both) for result in (ours, usual))
+        mates, unit = (
+            (ours.intensities.plus.select(both), ours.intensities.minus.select(both)),
+            rms(old.value - dano),
+        )
+        difference = mates[0].value - mates[1].value - (plus - minus)
+        figures = (
+            rms(dano) / unit,
+            rms(new.value - dano) / unit,
+            rms(ours.dano_map[both] - dano) / unit,
+            rms((new.value - dano) / new.sigma),
+            rms(difference / np.hypot(mates[0].sigma, mates[1].sigma)),
+            rms((old.value - dano) / old.sigma),
+        )
+        rows.append([name, *(f"{figure:.3f}" for figure in figures)])
+    headings = ["errors", "true DANO", "DANO error", "DANO_MAP error", "error/SIGDANO"]
+    print_table(
+        "Accuracy; the first three figures are in units of the univariate DANO error",
+        [*headings, "the same for I(+) - I(-)", "univariate error/SIGDANO"],
+        rows,
+    )
+
+
+def gamma():
+    if (folder := data_file("gamma")) is None:
+        return
+    files = folder / "HKLOUT_unmerged.mtz", folder / "gamma_model.pdb"
+    peaks = anomalous.Program.call([*files, *PLAIN]).summary["peaks"]
+    keys = ("height", "height_dano", "height_univariate")
+    rows = [[f"Xe {i}", *(peak[key] for key in keys)] for i, peak in enumerate(peaks[:2], 1)]
+    print_table("Peaks of gamma, in sigmas", ["site", "DANO_MAP", "DANO", "univariate"], rows)
+
+
+def main():
+    with scratch_folder():
+        accuracy()
+        gamma()
+        published()
+        speed()
+
+
+if __name__ == "__main__":
+    main()
