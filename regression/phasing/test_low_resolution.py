@@ -142,6 +142,19 @@ def test_baseline_is_what_the_founders_reach():
     assert result.baseline.phase_error < 80
 
 
+def test_starting_phases_are_refined_and_leave_the_baseline_alone():
+    puzzle = make_puzzle("protein", seed=1)
+    start = puzzle.truth * np.exp(1j * np.random.default_rng(0).normal(0, 0.6, 67))
+    options = LowResolutionOptions(n_generations=0)
+    result = phase_low_resolution(
+        puzzle.reflections, puzzle.amplitudes, options, puzzle.truth, start=start
+    )
+    blind = solve(puzzle, n_generations=0)
+    assert result.agreement.phase_error < 25 < 45 < blind.agreement.phase_error
+    assert result.baseline == blind.baseline
+    assert not result.solved
+
+
 def test_progress_can_stop_the_search():
     puzzle = make_puzzle("protein")
     result = phase_low_resolution(

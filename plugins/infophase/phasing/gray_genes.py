@@ -15,11 +15,15 @@ _BITS = 9
 _CODE = (np.arange(2**_BITS) ^ (np.arange(2**_BITS) >> 1)).astype(np.uint16)
 _DEGREES = np.argsort(_CODE)  # by code
 _RADIANS = np.radians(_DEGREES)
+_START_SCATTER = 0.3  # radians
 _SAMPLING = 3.1  # above three points to d_min, the third moment of a map is exact
 
 
 class GrayGenes:
-    """Phase sets for fixed amplitudes. Genomes are (count, n) arrays of codes for whole degrees."""
+    """Phase sets for fixed amplitudes. Genomes are (count, n) arrays of codes for whole degrees.
+
+    Founders scatter about the phases of `start`, where that is given and not zero.
+    """
 
     def __init__(
         self,
@@ -27,7 +31,9 @@ class GrayGenes:
         amplitudes: Floats,
         crossover_rate: float = 0.15,
         mutation_rate: float = 0.15,
+        start: Complexes | None = None,
     ) -> None:
+        self._start = start
         self.reflections, self.amplitudes = reflections, amplitudes
         self.crossover_rate, self.mutation_rate = crossover_rate, mutation_rate
         self.aligner = Aligner(reflections)
@@ -64,7 +70,11 @@ class GrayGenes:
         return self.encode(self.phases(genomes) + np.pi * (self.skewness(genomes) < 0)[:, None])
 
     def random(self, count: int, rng: Generator) -> Ints:
-        return self.encode(rng.uniform(0, 2 * np.pi, (count, len(self.reflections))))
+        phases = rng.uniform(0, 2 * np.pi, (count, len(self.reflections)))
+        if self._start is not None:
+            near = rng.normal(np.angle(self._start), _START_SCATTER, phases.shape)
+            phases = np.where(self._start != 0, near, phases)
+        return self.encode(phases)
 
     def align(self, moving: Ints, fixed: Ints) -> Ints:
         alignment = self.aligner.find(self.factors(moving), self.factors(fixed))

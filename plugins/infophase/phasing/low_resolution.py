@@ -95,16 +95,20 @@ def phase_low_resolution(
     options: LowResolutionOptions | None = None,
     reference: Complexes | None = None,
     progress: Callable[[GenerationRecord], bool | None] | None = None,
+    start: Complexes | None = None,
 ) -> LowResolutionResult:
     """Evolve phases for the lowest terms of a data set (Jorda, Sawaya & Yeates 2014).
 
     `reference` has a row for each reflection, zero where unknown. Only its phases are used, and
     only to measure, except with `fitness="phase_error"`. `progress` returns True to stop early.
+    The founders take their phases from `start`, which is also zero where unknown.
     """
     options = options or LowResolutionOptions()
     rows = lowest_terms(reflections, amplitudes, options.n_reflections)
     rates = options.crossover_rate, options.mutation_rate
-    genes = GrayGenes(reflections.select(rows), amplitudes[rows], *rates)
+    genes = GrayGenes(
+        reflections.select(rows), amplitudes[rows], *rates, None if start is None else start[rows]
+    )
     truth = None if reference is None else with_reference_phases(genes, reference[rows])
     control = options.mode == "published" and options.fitness == "phase_error"
 
@@ -171,7 +175,8 @@ def with_reference_phases(genes: GrayGenes, reference: Complexes) -> Complexes:
 
 def random_baseline(genes: GrayGenes) -> RandomBaseline:
     """Random phases against any fixed phases: far better than 90 degrees with so few terms."""
-    factors = genes.factors(genes.random(BASELINE_TRIALS + 1, np.random.default_rng(0)))
+    shape = BASELINE_TRIALS + 1, len(genes.reflections)
+    factors = genes.factors(genes.encode(np.random.default_rng(0).uniform(0, 2 * np.pi, shape)))
     chance = compare(genes.aligner, factors[1:], factors[0])
     error, cc = chance.phase_error, chance.map_cc
     return RandomBaseline(
