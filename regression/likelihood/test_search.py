@@ -70,7 +70,7 @@ def test_sweep_keeps_the_correct_placement_ahead_and_llgi_steady():
     assert sweep.llgi.correct[-1] == pytest.approx(alone[data.used].sum(), rel=1e-3)
     assert sweep.llgi.lead[-1] > 0.3 * sweep.llgi.correct[-1]
     assert abs(sweep.llgi.lead[-1] - sweep.llgi.lead[-3]) < 0.03 * sweep.llgi.correct[-1]
-    assert sweep.recommended["llgi"] <= 1
+    assert sweep.recommended["llgi"] <= 0.1
 
 
 def test_sweep_of_a_misplaced_model_finds_the_true_place_as_a_rival():
@@ -105,3 +105,5 @@ def test_recommendations_for_the_papers_table():
     )
     assert llg_fw.best_threshold == 0.1
     assert llgi.settled_threshold == 0.1
+    still_gaining = Contest(np.array([1, 2, 3, 4, 5, 6, 6, 6.0]), np.zeros(8))
+    assert still_gaining.best_threshold == still_gaining.settled_threshold == 0.01

@@ -20,7 +20,8 @@ from infophase.maps.structure_factors import structure_factors
 from infophase.maps.translation import SymmetryCopies, TranslationFunction
 
 THRESHOLDS = (3.0, 2.0, 1.0, 0.5, 0.1, 0.01, 0.001, 0.0)  # bits
-_N_PEAKS = 6  # rescored from each translation function
+_USUAL = THRESHOLDS.index(0.1)
+_N_PEAKS = 7  # rescored from each translation function
 _SAME_SEARCH = 0.99  # the correlation of two sets of weights that give the same peaks
 _SAME_PLACE = 2.0  # A, or d_min if that is more
 _SAME_ORIENTATION = np.radians(15)
@@ -41,21 +42,20 @@ class Contest:
 
     @property
     def best_threshold(self) -> float | None:
-        """The highest threshold at which the lead is about its largest; None if it never leads."""
+        """The nearest to the usual one with about the largest lead; None if it never leads."""
         best = self.lead.argmax()
         if not self.lead[best] > 0:
             return None
-        return THRESHOLDS[
-            (self.lead >= self.lead[best] - _SETTLED * abs(self.correct[best])).argmax()
-        ]
+        good = np.flatnonzero(self.lead >= self.lead[best] - _SETTLED * abs(self.correct[best]))
+        return THRESHOLDS[good[np.abs(good - _USUAL).argmin()]]
 
     @property
     def settled_threshold(self) -> float | None:
-        """The highest threshold below which the lead no longer changes; None if it ends behind."""
+        """The usual one, or lower until the lead no longer changes; None if it ends behind."""
         if not self.lead[-1] > 0:
             return None
         changing = np.abs(self.lead - self.lead[-1]) > _SETTLED * abs(self.correct[-1])
-        return THRESHOLDS[np.flatnonzero(changing).max(initial=-1) + 1]
+        return THRESHOLDS[max(np.flatnonzero(changing).max(initial=-1) + 1, _USUAL)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +108,7 @@ def sweep_thresholds(
         parts = normalised_parts(data, copies, oriented, options.radiation)
         shifts = np.empty((0, 3))
         for weights in searches:
-            for shift in function.peaks(weights, parts, _N_PEAKS + 1).fractional:
+            for shift in function.peaks(weights, parts, _N_PEAKS).fractional:
                 if (function.distances(shifts - shift) > resolution / 8).all():
                     shifts = np.vstack([shifts, shift])
         if oriented is model:

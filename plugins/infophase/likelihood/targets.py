@@ -92,9 +92,11 @@ class RiceTarget(Target):
         """The expected cosine of the error in the calculated phase."""
         return self._rice(e_calc, self.d_obs * sigma_a).bessel.ratio
 
-    def perfect(self, e_true: Floats) -> Floats:
-        """The gain of a perfect model, for any number of trial amplitudes (..., n)."""
-        return self._rice(e_true, self.d_obs).log_density - self.null
+    def perfect_shape(self) -> tuple[Floats, Floats]:
+        """a and b such that a perfect model gains ln K(a Ec) - b Ec^2, plus a constant."""
+        variance = np.maximum(self.spread - self.d_obs**2, _SMALLEST_VARIANCE)
+        precision = (1 - 0.5 * self.centric) / variance
+        return 2 * precision * self.e_obs * self.d_obs, precision * self.d_obs**2
 
     def search_weights(self, sigma_a: Floats, e_expected: Floats | float = 1.0) -> Floats:
         """The slope by Ec^2 at its expected value: the weights of a translation function."""

@@ -21,6 +21,7 @@ _CALCULATORS: dict[str, Any] = {
 }
 _SAMPLING = 2.6  # grid points to d_min
 _ALIASING = 1e-3  # the relative error that the sharpest atom may have at d_min
+_CUTOFF = 2e-5  # the density at which an atom ends
 _COARSEST_D_MIN = 4.0  # A: past this, the blur would make each atom larger than a small cell
 
 
@@ -85,6 +86,7 @@ def _calculator(model: Model, symmetry: Symmetry, hkl: Ints, radiation: Radiatio
     sharpest = 8 * np.pi**2 * np.linalg.eigvalsh(tensors).min(initial=np.inf)
     calculator = _CALCULATORS[radiation]()
     calculator.blur = max(least_b - model.b_iso.min(initial=min(sharpest, least_b)), 0)
+    calculator.cutoff = _CUTOFF
     calculator.grid.spacegroup = gemmi.SpaceGroup(1)
     calculator.grid.set_unit_cell(symmetry.cell)
     calculator.grid.set_size(*shape)

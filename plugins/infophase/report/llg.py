@@ -16,6 +16,7 @@ from infophase.report.page import Plot, Report, Section, Table
 _CONVINCING = 60.0  # nats: the best wrong placements of a search stay below about this
 _CLEAR_LEAD = 3.0  # standard errors
 _PEAKS_SHOWN = 5
+_WEAK_BITS = 0.1
 
 
 def llg_report(
@@ -56,14 +57,23 @@ def _verdict(comparison: Comparison) -> list[str]:
         z_score = "" if placement.z_score is None else f" (Z-score {placement.z_score:.1f})"
         found = "found a clear position" if placement.solved else "found no clear position"
         lines.insert(0, f"The search {found}{z_score}.")
-    misled = np.mean(comparison.fw_error_share[comparison.data.used] > 1)
-    lines.append(
-        f"For {misled:.0%} of the reflections, the error of an amplitude-based target (LLG_FW) "
-        "would exceed their information once the model is very good. LLGI can keep them all."
-    )
+    lines.append(_effect_of_weak_data(comparison))
     if comparison.sweep:
         lines.append(_recommendation(comparison.sweep))
     return lines
+
+
+def _effect_of_weak_data(comparison: Comparison) -> str:
+    data, score = comparison.data, comparison.best.score
+    weak = data.used & (data.bits < _WEAK_BITS)
+    if not weak.any():
+        return f"No reflection has under {_WEAK_BITS} bits, so the choice of target matters little."
+    return (
+        f"The {weak.sum():,} reflections under {_WEAK_BITS} bits add "
+        f"{score.llg_exact[weak].sum():+,.1f} to the exact likelihood: LLGI makes that "
+        f"{score.llgi[weak].sum():+,.1f}, and the amplitude-based LLG_FW "
+        f"{score.llg_fw[weak].sum():+,.1f}."
+    )
 
 
 def _position(mean: float, deviation: float, z_score: float) -> str:
@@ -178,7 +188,8 @@ def _weak_data(comparison: Comparison) -> Section:
     )
     explanation = (
         "The best model's gains by the reflections' information, and the median r.m.s. error that "
-        "LLG_FW would make with a perfect model."
+        "LLG_FW would make with a perfect model. That error exceeds the information for "
+        f"{np.mean(comparison.fw_error_share[data.used] > 1):.0%} of the reflections."
     )
     curves = (
         "Gain against calculated intensity (Read et al., 2020, Fig. 4). Lines: the paper's "

@@ -194,7 +194,8 @@ def warnings_about(comparison: Comparison, prior: Prior) -> list[Notice]:
         if (total := entry.score.llgi.sum()) < NO_SIGNAL:
             message = (
                 f"{entry.name} does not explain these data (LLGI {total:.1f}): it is wrong or "
-                "misplaced, is in another space group, or is worse than rms and fraction say."
+                "misplaced, is in another space group, or is worse than rms and fraction say; or "
+                "the data hold too little information."
             )
             warnings.append(Notice("no_signal", one_line(message)))
     return warnings
