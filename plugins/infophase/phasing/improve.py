@@ -24,7 +24,7 @@ _WITHHELD, _WITHHELD_RANGE = 0.08, (250, 2000)  # starting phases kept back to t
 _PROGRESS = 1.02  # a fitness this many times the best of two generations before is an advance
 _MOST_GENERATIONS = 25
 _FEWEST_REFLECTIONS = 200
-_SOLVED_FOM, _SOLVED_AGREEMENT, _SOLVED_Z, _SOLVED_SKEWNESS = 0.5, 0.4, 4.0, 0.1
+_SOLVED_FOM, _SOLVED_AGREEMENT, _SOLVED_Z, _SOLVED_SKEWNESS = 0.55, 0.5, 4.0, 0.1
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,9 @@ class Improvement:
     @property
     def doubts(self) -> list[str]:
         """Each test that the map fails."""
-        unconfirmed = self.free_agreement < _SOLVED_AGREEMENT or self.free_z < _SOLVED_Z
+        confirmed = _is_confirmed(self.free_agreement, self.free_z)
         tests = {
-            "the map does not predict the withheld phases well": unconfirmed,
+            "the map does not predict the withheld phases well": not confirmed,
             "the figure of merit is low": self.mean_fom < _SOLVED_FOM,
             "the density is not skewed as a protein's is": self.skewness < _SOLVED_SKEWNESS,
         }
@@ -146,6 +146,8 @@ def improve_phases(
             break
 
     final = genome.modified(evidence, best, engine.generator(population.generation, stream=1))
+    if not _is_confirmed(agreement, free_z):
+        final = _tempered(evidence, final, best["prediction"], withheld)
     belief, rows = evidence.belief(final), slice(len(data))
     first, second = (evidence.first + belief.concentration)[rows], evidence.second[rows]
     return Improvement(
@@ -155,7 +157,7 @@ def improve_phases(
         belief.mean[rows] * np.sqrt(prior.expected),
         np.column_stack([first.real, first.imag, second.real, second.imag]),
         np.abs(evidence.belief(evidence.partial).centroid[rows]),
-        float(best["solvent_fraction"]),
+        options.solvent_fraction or genome.modifier.flat_fraction(evidence, belief.mean),
         generations[-1].best_fitness,
         agreement,
         free_z,
@@ -187,6 +189,22 @@ def _free_agreement(
         return 0.0, 0.0
     agreement = products.sum() / np.sum(np.abs(centroid) ** 2)
     return float(np.clip(agreement, -1, 1)), float(products.sum() / np.linalg.norm(products))
+
+
+def _is_confirmed(agreement: float, z_score: float) -> bool:
+    return agreement >= _SOLVED_AGREEMENT and z_score >= _SOLVED_Z
+
+
+def _tempered(
+    evidence: PhaseEvidence, final: Complexes, tested: Complexes, withheld: Bools
+) -> Complexes:
+    """`final`, shrunk if `tested` claimed more for the withheld phases than it achieved."""
+    weight = np.abs(evidence.start_centroid[withheld]) ** 2
+    claimed = np.abs(evidence.without_phases(withheld).belief(tested).centroid[withheld])
+    achieved = _free_agreement(evidence, tested, withheld)[0] * weight.sum()
+    standard_error = np.sqrt(weight.sum() / 2)
+    ratio = np.clip((achieved + standard_error) / max(weight @ claimed, 1e-9), 0, 1)
+    return evidence.partial + ratio * (final - evidence.partial)
 
 
 def _has_converged(generations: list[PhaseGeneration]) -> bool:

@@ -40,7 +40,7 @@ class Program(BaseProgram):
             element=element,
             n_sites=params.n_sites,
             search_d_min=params.search_d_min,
-            solvent_fraction=params.solvent_fraction,
+            solvent_fraction=params.solvent_fraction or given.solvent_fraction,
             try_screw_axes=params.space_group is None,
             complete_sites=params.complete_sites,
             max_seconds=60 * params.max_minutes,

@@ -41,7 +41,7 @@ def _verdict(solution: SadSolution) -> list[str]:
     lines = [best.improvement.verdict]
     if solution.solved:
         lines.append(
-            f"{len(solution.sites)} sites in {best.symmetry.symbol}; the map suggests "
+            f"{len(solution.sites)} sites in {best.symmetry.symbol}, with about "
             f"{best.improvement.solvent_fraction:.0%} solvent."
         )
     elif search and not search.solved:
@@ -100,7 +100,7 @@ def _hand_section(solution: SadSolution) -> Section:
         ("skewness", ".2f", figures("skewness")),
     ]
     text = (
-        "The first row has the higher likelihood, and is the one written. Agreement is the mean "
+        "The first row is the better hand, and is the one written. Agreement is the mean "
         "cosine of the map's phase error, estimated from SAD phases that the map never saw."
     )
     caption = "The best individual of each generation. A hand that falls far behind is dropped."

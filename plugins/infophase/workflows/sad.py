@@ -184,4 +184,4 @@ def _completed(options: SadOptions, improving: ImproveOptions, hand: Hand) -> Ha
 
 
 def _ranked(hands: Iterable[Hand]) -> list[Hand]:
-    return sorted(hands, key=lambda hand: -hand.improvement.llg)
+    return sorted(hands, key=lambda hand: (not hand.improvement.solved, -hand.improvement.llg))

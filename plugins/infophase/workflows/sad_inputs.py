@@ -1,5 +1,6 @@
 """What infophase.sad is given: anomalous data, merged or not, and perhaps sites."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,7 +28,11 @@ from infophase.files.reflections import (
     read_intensities,
     read_observations,
 )
+from infophase.files.sequences import read_sequences
+from infophase.phasing.contents import occupied_fraction
 from infophase.phasing.site_genome import MOST_SITES
+
+_LEAST_SOLVENT, _MOST_SOLVENT = 0.2, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,16 +46,20 @@ class SadInput:
     rejected: dict[str, int]
     warnings: list[Notice]
     notes: list[str]
+    solvent_fraction: float | None = None  # if a sequence leaves only one that is plausible
 
 
 def read_inputs(paths: Sequence[Path], options: ReadOptions, method: Method) -> SadInput:
-    """One merged file or any number of unmerged ones, and at most one file of sites."""
+    """One merged file or any number of unmerged ones, and perhaps sites and sequences."""
     models = [path for path in paths if file_kind(path) == "model"]
+    sequences = [path for path in paths if file_kind(path) == "sequence"]
     if len(models) > 1:
         raise InfophaseError(f"{models[1]} is a second file of sites: give one at most.")
-    if not (files := [path for path in paths if path not in models]):
-        raise InfophaseError(f"{models[0]} holds atoms: give a reflection file too.")
+    if not (files := [path for path in paths if path not in models + sequences]):
+        raise InfophaseError(f"{paths[0]} holds no reflections: give a reflection file too.")
     given = _read_data(files, options, method)
+    if sequences:
+        given = _with_contents(given, sequences)
     if not models:
         return given
     sites, element, note = _read_sites(models[0], given.data.reflections.symmetry)
@@ -91,6 +100,22 @@ def _read_data(files: Sequence[Path], options: ReadOptions, method: Method) -> S
     warnings, notes = unmerged.warnings + result.warnings, [*unmerged.notes, *result.notes, note]
     data = friedel_intensities(result)
     return SadInput(path, data, None, result.signal, None, None, unmerged.rejected, warnings, notes)
+
+
+def _with_contents(given: SadInput, paths: Sequence[Path]) -> SadInput:
+    chains = [chain for path in paths for chain in read_sequences(path)]
+    occupied = occupied_fraction(chains, given.data.reflections.symmetry)
+    copies = range(
+        math.ceil((1 - _MOST_SOLVENT) / occupied), int((1 - _LEAST_SOLVENT) / occupied) + 1
+    )
+    if not copies:
+        raise InfophaseError(f"{paths[0]} is too long for this cell: give one copy of each chain.")
+    if len(copies) > 1:
+        note = f"The sequence fits {copies[0]} to {copies[-1]} times: the map decides the solvent."
+        return replace(given, notes=[*given.notes, note])
+    fraction = 1 - copies[0] * occupied
+    note = f"The sequence fits the asymmetric unit with {fraction:.0%} solvent."
+    return replace(given, solvent_fraction=fraction, notes=[*given.notes, note])
 
 
 def _read_sites(path: Path, symmetry: Symmetry) -> tuple[Sites, str, str]:
