@@ -159,6 +159,13 @@ def test_odd_indices_are_mapped_merged_or_left_out():
     assert source.data.sigma[second] == pytest.approx(SIGMA[second])  # a copy is no measurement
 
 
+@pytest.mark.parametrize("index", [60, 1999])
+def test_a_lone_index_far_past_the_data_is_left_out(index):
+    hkl = np.vstack([SAMPLE.hkl[:-1], [1, 1, index]])
+    source = read_intensities(write_merged_mtz("data.mtz", replace(SAMPLE, hkl=hkl)))
+    assert source.rejected == {"stray_index": 1} and len(source.table) == N
+
+
 def test_resolution_limits_keep_the_rows_in_the_table():
     source = read(MEAN_I, d_min=4.0, d_max=10.0)
     d_spacing = source.data.reflections.d_spacing

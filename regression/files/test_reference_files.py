@@ -48,6 +48,7 @@ def test_refusals(data_dir, name):
 def test_every_row_is_accounted_for_and_written_back(data_dir, name):
     source = read_intensities(data_dir / name)
     assert np.isfinite(source.data.intensity).all() and (source.data.sigma > 0).all()
+    assert "stray_index" not in source.rejected
     write_mtz("out.mtz", source.data.reflections, [], source)
     written = read_columns("out.mtz")
     if any("unmerged" in note for note in source.notes[1:]):

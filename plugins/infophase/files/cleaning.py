@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from infophase.core.arrays import Bools, Ints
+from infophase.core.arrays import Bools, Floats, Ints
 from infophase.core.errors import InfophaseError, Notice
 from infophase.core.reflections import Intensities, Observations
 from infophase.core.symmetry import Symmetry
@@ -17,6 +17,8 @@ from infophase.files.grouping import Grouping, friedel_intensities, is_present, 
 from infophase.files.limits import FINEST_RESOLUTION
 from infophase.files.table import ReadOptions, Table
 
+_STRAY_GAP = 1.5  # the ratio in resolution between one reflection and the next
+_FEWEST_FOR_STRAYS = 300  # a smaller set may be an excerpt, with gaps of its own
 _CHUNK = 1 << 16  # rows at a time, to keep temporary arrays small
 
 
@@ -55,6 +57,7 @@ def usable_rows(
     highest = (1 + 1e-9) / options.d_min**2 if options.d_min else np.inf
     lowest = (1 - 1e-9) / options.d_max**2 if options.d_max else 0
     usable, counts = np.ones(len(table), dtype=bool), Counter(table.rejected)
+    kept_s_squared = np.zeros(len(table), dtype=np.float32)
     for start in range(0, len(table), _CHUNK):
         rows = slice(start, start + _CHUNK)
         s_squared, kept = symmetry.s_squared(table.hkl[rows]), usable[rows]
@@ -67,11 +70,16 @@ def usable_rows(
         ):
             counts[reason] += int(np.count_nonzero(failed & kept))
             kept &= ~failed
-        if (s_squared[kept] > FINEST_RESOLUTION**-2).any():
-            raise InfophaseError(
-                f"has reflections beyond the limit of {FINEST_RESOLUTION} A, so the cell or an "
-                "index is probably wrong; give unit_cell or d_min."
-            )
+        kept_s_squared[rows] = s_squared * kept
+    edge = _edge(kept_s_squared, int(usable.sum()))
+    stray = kept_s_squared > edge
+    usable &= ~stray
+    counts["stray_index"] = int(stray.sum())
+    if edge > FINEST_RESOLUTION**-2:
+        raise InfophaseError(
+            f"has reflections beyond the limit of {FINEST_RESOLUTION} A, so the cell or the "
+            "indices are probably wrong; give unit_cell or d_min."
+        )
     rejected = dict(+counts)
     if not usable.any():
         reasons = ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in rejected.items())
@@ -80,6 +88,16 @@ def usable_rows(
             "check the file, labels, d_min and d_max."
         )
     return usable, rejected
+
+
+def _edge(s_squared: Floats, n_usable: int) -> float:
+    """Where the data end, leaving out a few rows far past all others: their indices are damaged."""
+    if n_usable < _FEWEST_FOR_STRAYS:
+        return s_squared.max(initial=0)
+    n_outermost = 1 + max(3, n_usable // 1000)
+    outermost = np.sort(np.partition(s_squared, -n_outermost)[-n_outermost:])
+    gaps = outermost[1:] > _STRAY_GAP**2 * outermost[:-1]
+    return outermost[gaps.argmax() if gaps.any() else -1]
 
 
 def clean_observations(
