@@ -12,7 +12,7 @@ from harness import QUICK, data_file, print_table
 from infophase.files.reflections import ReadOptions, read_intensities
 from infophase.game.board import built_in_puzzle, puzzle_from_data
 from infophase.phasing.low_resolution import LowResolutionOptions, phase_low_resolution
-from infophase.workflows.game_reference import read_reference
+from infophase.workflows.reference import read_reference
 
 MODES = {
     "control": LowResolutionOptions("published", "phase_error"),

@@ -28,7 +28,7 @@ from infophase.phasing.alignment import Aligner
 from infophase.programs import ga_phase, game
 from infophase.simulation.merged import complete_reflections
 from infophase.simulation.protein import simulate_protein
-from infophase.workflows.game_reference import read_reference
+from infophase.workflows.reference import read_reference
 
 
 def connect(address):

@@ -89,7 +89,7 @@ class Program(BaseProgram):
             return [built_in_puzzle(kind, self.params.seed) for kind in _BUILT_IN], None
 
         from infophase.files.reflections import read_intensities
-        from infophase.workflows.game_reference import read_reference
+        from infophase.workflows.reference import read_reference
 
         (path,) = self.inputs_of_kind("reflections")
         source = read_intensities(path, replace(self.read_options(), need_sigmas=False))

@@ -119,7 +119,7 @@ def _fold(region: Floats, n_residues: int, rng: Generator) -> Floats:
     while placed < n_residues:
         longest = 3 + round(10 * (1 - placed / n_residues))
         helix = rng.random() < 0.5
-        length = min(rng.integers(2, longest + 1) // (1 if helix else 2) + 1, n_residues - placed)
+        length = min(int(rng.integers(2, longest + 1)) // (2 - helix) + 1, n_residues - placed)
         turns = Rotation.from_quat(rng.normal(size=(_TRIES, 4))).as_matrix()
         centres = rng.choice(region, _TRIES, p=(empty + 1e-6) / (empty + 1e-6).sum())
         trials = _segment(helix, length) @ turns + centres[:, None]

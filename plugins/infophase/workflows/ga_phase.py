@@ -1,0 +1,199 @@
+"""Running any of ga_phase's modes, with one shape of result."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from infophase.core.arrays import Complexes
+from infophase.core.errors import InfophaseError
+from infophase.phasing.engine import Population
+from infophase.phasing.result import Phasing
+from infophase.workflows.checkpoint import Checkpoint, Saved, fingerprint
+from infophase.workflows.ga_phase_plan import Evidence, PhasingOptions, Plan
+
+Record = dict[str, Any]
+
+
+@dataclass
+class Search:
+    """One run. `truth` has the reference's structure factors, for the two modes that plot them."""
+
+    evidence: Evidence
+    plan: Plan
+    options: PhasingOptions
+    run: Callable[..., Iterable[Population]] = map
+    progress: Callable[[Record], None] = lambda record: None
+    checkpoint_path: Path | None = None
+    truth: Complexes | None = None
+    _saved: Saved | None = None
+    _records: list[Record] = field(default_factory=list)
+
+    def resume(self) -> int:
+        """Take up the checkpoint, and return its generation."""
+        self._saved = self._checkpoint().load()
+        self._records = list(self._saved.records)
+        return self._saved.islands[0].generation
+
+    def phase(self) -> Phasing:
+        modes = {"solvent": self._solvent, "improve": self._improve, "atoms": self._atoms}
+        return modes.get(self.plan.mode, self._low_resolution)()
+
+    def _solvent(self) -> Phasing:
+        from infophase.phasing import solvent
+        from infophase.phasing.hand import hand_z_score
+
+        options, prior, saved = self.options, self.evidence.prior, self._saved
+        assert self.plan.solvent_fraction is not None
+        settings = solvent.SolventOptions(
+            self.plan.solvent_fraction,
+            options.population_size or solvent.SolventOptions.population_size,
+            options.islands,
+            60 * options.max_minutes,
+            options.max_generations,
+            options.seed,
+        )
+
+        def progress(islands: Sequence[Population], record: Any) -> None:
+            self._note(record)
+            self._save(islands)
+
+        records = [solvent.SolventGeneration(**record) for record in self._records]
+        start = (saved.islands, records) if saved else None
+        found = solvent.phase_by_solvent(prior, settings, self.run, progress, start)
+        judgement, reflections = found.judgement, prior.data.reflections
+        result = Phasing(
+            judgement.solved,
+            found.verdict,
+            self._records,
+            {name: getattr(judgement.extended, name) for name in ("intensity_cc", "skew_cc")},
+            reflections,
+            found.centroid,
+            found.coefficients,
+        )
+        if not result.solved or (differences := self.evidence.anomalous) is None:
+            return result
+        e_obs = prior.posterior.e_fw * ~prior.outlier
+        return result.with_hand(hand_z_score(reflections, found.centroid, e_obs, differences))
+
+    def _improve(self) -> Phasing:
+        from infophase.phasing.improve import ImproveOptions, improve_phases
+
+        evidence, options = self.evidence, self.options
+        assert evidence.start_hl is not None
+        limits = 60 * options.max_minutes, options.max_generations
+        settings = ImproveOptions(self.plan.solvent_fraction, *limits)
+        found = improve_phases(
+            evidence.data, evidence.prior, evidence.start_hl, settings, options.seed, **self._hooks
+        )
+        names = ("solvent_fraction", "llg", "free_agreement", "free_z", "skewness")
+        return Phasing(
+            found.solved,
+            found.verdict,
+            self._records,
+            {name: getattr(found, name) for name in names},
+            found.reflections,
+            found.fom * np.exp(1j * found.phase),
+            found.coefficients,
+            hl=found.hl,
+            hand="as_given",
+        )
+
+    def _atoms(self) -> Phasing:
+        from infophase.anomalous import sad_differences
+        from infophase.phasing.atoms import AtomOptions, find_sites
+
+        evidence, options = self.evidence, self.options
+        data, prior = evidence.data, evidence.prior
+        if evidence.derivative is not None:
+            differences = sad_differences.isomorphous_differences(data, prior, evidence.derivative)
+        else:
+            differences = evidence.anomalous or sad_differences.anomalous_differences(data, prior)
+        limits = 60 * options.max_minutes, options.max_generations
+        settings = AtomOptions(options.n_sites, options.sites_d_min, *limits)
+        found = find_sites(differences, settings, options.seed, **self._hooks)
+        return Phasing(
+            found.solved,
+            found.verdict,
+            self._records,
+            {"llg": found.llg, "correlation": found.correlation, "d_min": found.d_min},
+            found.substructure.differences.reflections,
+            None,
+            found.substructure.factors,
+            sites=found.sites.as_model(options.element),
+        )
+
+    def _low_resolution(self) -> Phasing:
+        from infophase.phasing.low_resolution import LowResolutionOptions, phase_low_resolution
+
+        data, deadline = self.evidence.data, monotonic() + 60 * self.options.max_minutes
+        shared: Record = asdict(self.options) | {
+            "mode": self.plan.mode,
+            "solvent_fraction": self.plan.solvent_fraction,
+            "n_generations": self.options.max_generations,
+        }
+        defaults = LowResolutionOptions()
+        given: Record = {
+            name: shared[name] for name in asdict(defaults) if shared[name] is not None
+        }
+        settings = replace(defaults, **given)
+
+        def progress(record: Any) -> bool:
+            self._note(record)
+            return monotonic() > deadline
+
+        amplitudes = np.sqrt(np.maximum(data.intensity, 0))
+        hl = self.evidence.start_hl
+        start = None if hl is None else hl[:, 0] + 1j * hl[:, 1]
+        found = phase_low_resolution(
+            data.reflections, amplitudes, settings, self.truth, progress, start=start
+        )
+        agreement = found.agreement
+        return Phasing(
+            found.solved,
+            found.verdict,
+            self._records,
+            {"baseline": asdict(found.baseline)},
+            found.reflections,
+            found.fom * np.exp(1j * found.phase),
+            found.coefficients,
+            reference=None
+            if agreement is None
+            else {"map_cc": float(agreement.map_cc), "phase_error": float(agreement.phase_error)},
+        )
+
+    @property
+    def _hooks(self) -> dict[str, Any]:
+        """For a mode that has one population."""
+        start = self._saved.islands[0] if self._saved else None
+        return {"progress": self._note, "start": start, "save": lambda one: self._save([one])}
+
+    def _note(self, record: Any) -> None:
+        self._records.append(asdict(record))
+        self.progress(self._records[-1])
+
+    def _save(self, islands: Sequence[Population]) -> None:
+        if self.checkpoint_path is not None:
+            self._checkpoint().save(islands, self._records)
+
+    def _checkpoint(self) -> Checkpoint:
+        if self.checkpoint_path is None:
+            raise InfophaseError("resuming needs a checkpoint: name one.")
+        evidence, data = self.evidence, self.evidence.data
+        arrays = [data.reflections.hkl, data.intensity, data.sigma]
+        arrays += [] if evidence.start_hl is None else [evidence.start_hl]
+        arrays += [] if evidence.derivative is None else [evidence.derivative.intensity]
+        symmetry = data.reflections.symmetry
+        settings = {
+            "mode": self.plan.mode,
+            "space_group": symmetry.symbol,
+            "data": fingerprint(symmetry.parameters, *arrays),
+            "solvent_fraction": self.plan.solvent_fraction,
+        }
+        names = ("seed", "islands", "population_size", "n_sites", "sites_d_min")
+        return Checkpoint(
+            self.checkpoint_path, settings | {n: getattr(self.options, n) for n in names}
+        )
