@@ -121,6 +121,12 @@ def test_the_ends_of_sigma_a_with_extreme_measurements(kind, centric):
         assert np.isfinite(target.terms(e_calc, 1.0)).all()
 
 
+def test_an_absurdly_small_sigma_is_an_error_free_measurement():
+    e_calc = np.array([1.2])
+    error_free = RiceTarget.of_amplitudes(np.sqrt([2.0]), np.array([False])).llg(e_calc, 0.8)
+    assert ExactTarget.of(one(2, 1e-30)).llg(e_calc, 0.8) == pytest.approx(error_free, abs=1e-5)
+
+
 @pytest.mark.parametrize("centric", [False, True])
 @pytest.mark.parametrize("sigma", [0.05, 0.5, 2.0])
 def test_a_perfect_model_gains_the_information(sigma, centric):

@@ -16,6 +16,7 @@ from infophase.likelihood.rice import Rice
 from infophase.wilson.posterior import Posterior, unit_quadrature
 
 _SMALLEST_VARIANCE = 1e-12
+_FINEST_MEASUREMENT = 1e-6  # sigma over intensity; any finer, and rounding would spoil the integral
 
 
 class Terms(NamedTuple):
@@ -135,6 +136,11 @@ class ExactTarget(Target):
 
     @classmethod
     def of(cls, posterior: Posterior) -> "ExactTarget":
+        finest = _FINEST_MEASUREMENT * np.abs(posterior.z_obs)
+        if (posterior.sigma_z < finest).any():
+            posterior = Posterior(
+                posterior.z_obs, np.maximum(posterior.sigma_z, finest), posterior.centric
+            )
         return cls(posterior.centric, posterior.z_obs, posterior.sigma_z, posterior.log_evidence)
 
     def _evaluate(self, e_calc: Floats, sigma_a: Floats, gradients: bool) -> tuple[Floats, ...]:
