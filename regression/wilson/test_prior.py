@@ -100,12 +100,12 @@ def test_rogues_are_flagged_and_do_not_drag_the_prior():
     np.testing.assert_allclose(prior.expected, clean.expected, rtol=0.03)
 
 
-@pytest.mark.parametrize("strength", [2, 30])
-def test_ice_rings_are_flagged_and_do_not_drag_the_prior(strength):
+@pytest.mark.parametrize(("strength", "half_width"), [(2, 0.002), (30, 0.002), (8, 0.007)])
+def test_ice_rings_are_flagged_and_do_not_drag_the_prior(strength, half_width):
     data = simulate(edge_i_over_sigma=3).data
     clean = fit_prior(data)
     offsets = np.abs(1 / data.reflections.d_spacing[:, None] - 1 / np.array([3.669, 2.249]))
-    iced = offsets.min(axis=1) < 0.002
+    iced = offsets.min(axis=1) < half_width
     prior = fit_prior(replace(data, intensity=data.intensity + strength * clean.expected * iced))
     assert len(prior.ice_rings) == 2
     assert prior.outlier[iced].mean() > 0.95 and prior.outlier[~iced].mean() < 0.01

@@ -1,5 +1,6 @@
 """What every program does around its own method: parameters, outputs, errors and exit status."""
 
+import ctypes
 import gc
 import re
 import signal
@@ -104,7 +105,7 @@ class BaseProgram(ProgramTemplate):
         """Run as a command: one line on standard error for a failure, and an exit status."""
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-        gc.freeze()  # nothing that cctbx has imported is garbage
+        _tune_memory()
         try:
             with cls._leader() as is_leader:
                 results = cls.call() if is_leader else None
@@ -189,6 +190,16 @@ class BaseProgram(ProgramTemplate):
             and "new_file" not in (found.object.style or "")
         ]
         return [*self.inputs, *(Path(path) for path in paths if isinstance(path, str))]
+
+
+def _tune_memory() -> None:
+    """For a process that is ours alone. Together these save about a tenth of a small job."""
+    gc.freeze()  # nothing that cctbx has imported is garbage
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        # Reuse numpy's temporary arrays, rather than have the kernel clear new pages for each.
+        trim_threshold, mmap_threshold = -1, -3
+        libc.mallopt(trim_threshold, 128 << 20)
+        libc.mallopt(mmap_threshold, 32 << 20)
 
 
 @contextmanager

@@ -59,34 +59,35 @@ def improbable(z_obs: Floats, sigma_z: Floats, centric: Bools) -> Bools:
     return flagged
 
 
-def find_ice_rings(
+def find_ice_ring(
     d_spacing: Floats, z_obs: Floats, sigma_z: Floats, centric: Bools
-) -> tuple[IceRing, ...]:
-    """The parts of the ice zones whose intensities stand out, up or down, from those around."""
+) -> IceRing | None:
+    """The band at a line of ice whose intensities most stand out, up or down, from those around."""
     step = _ICE_REACH / 9
-    n_bins = int(1 / (ICE_SPACINGS[-1] * step)) + 40
+    n_bins = int(1 / (ICE_SPACINGS[-1] * step)) + 60
     bins = np.minimum(1 / (d_spacing * step), n_bins).astype(np.intp)
     residual = np.clip((z_obs - 1) / np.sqrt(1 + centric + sigma_z**2), -3, 3)
     counts, sums = np.bincount(bins, None, n_bins), np.bincount(bins, residual, n_bins)
+    count, total = (np.cumsum(np.append(0, values)) for values in (counts, sums))
     clear = np.flatnonzero(~in_bands(ICE_ZONES, 1 / (step * (np.arange(n_bins) + 0.5))))
 
-    rings = []
+    ring, highest = None, _ICE_Z_SCORE
     for spacing in ICE_SPACINGS:
         centre = round(1 / (spacing * step))
-        flanks = clear[np.abs(clear - centre) < 32]
+        flanks = clear[np.abs(clear - centre) < 44]
         if (n_flanks := counts[flanks].sum()) < 30:
             continue
-        starts, ends = np.meshgrid(np.arange(centre - 9, centre + 2), centre + np.arange(-1, 10))
-        count, total = (np.cumsum(np.append(0, values)) for values in (counts, sums))
+        starts, ends = np.meshgrid(centre + np.arange(-20, 2), centre + np.arange(-1, 21))
         n = np.maximum(count[ends] - count[starts], 1e-9)
         shift = np.abs((total[ends] - total[starts]) / n - sums[flanks].sum() / n_flanks)
         z_score = np.where(n >= 5, shift / np.sqrt(1 / n + 1 / n_flanks), 0)
-        # The widest range that is about as significant as the best, so as to cover its edges.
-        best = np.argmax((ends - starts) * (z_score >= 0.97 * z_score.max()))
-        if z_score.flat[best] > _ICE_Z_SCORE and shift.flat[best] > _ICE_SHIFT:
+        # The fullest range that is about as significant as the best, so as to cover its edges.
+        best = np.argmax((n - 1e-3 * (ends - starts)) * (z_score >= 0.97 * z_score.max()))
+        if z_score.max() > highest and shift.flat[best] > _ICE_SHIFT:
             d_max, d_min = 1 / (step * starts.flat[best]), 1 / (step * ends.flat[best])
-            rings.append(IceRing(d_max, d_min, bool(shift.flat[best] > _SEVERE_ICE_SHIFT)))
-    return tuple(rings)
+            ring = IceRing(d_max, d_min, bool(shift.flat[best] > _SEVERE_ICE_SHIFT))
+            highest = z_score.max()
+    return ring
 
 
 def find_empty_shell(d_spacing: Floats, posterior: Posterior) -> Band | None:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from infophase.core.arrays import Bools, Floats, Ints
+from infophase.core.arrays import Bools, Floats
 from infophase.core.errors import InfophaseError
 from infophase.core.reflections import Intensities, Reflections
 from infophase.core.shells import Shells
@@ -16,14 +16,19 @@ from infophase.wilson.model import Geometry, WilsonModel
 from infophase.wilson.outliers import Band, IceRing, in_bands
 from infophase.wilson.patterson import PattersonPeak, patterson_peaks
 from infophase.wilson.posterior import Posterior
-from infophase.wilson.refinement import Fit, FitData, refine
-from infophase.wilson.tncs import Translation, first_mate, mate_phases
+from infophase.wilson.refinement import FitData, refine
+from infophase.wilson.terms import (
+    SAMPLE_SIZE,
+    choose_anisotropy,
+    choose_tncs,
+    sample_rows,
+    without_empty_shells,
+    without_ice_rings,
+)
+from infophase.wilson.tncs import Translation, first_mate
 
-_SAMPLE_SIZE = 24000  # reflections that choose the model's terms; all of them refine it
 _ROGUE_SHARE = 1e-5
-_SMALL_SET = 500  # below this, anisotropy has to earn its parameters
 _FEWEST_FOR_TNCS = 200
-_TNCS_NATS = 25.0
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,7 @@ class Prior:
         """The prior under a simpler model, refined against the same rows."""
         spoilt = in_bands((*self.empty_shells, *self.ice_rings), self.data.reflections.d_spacing)
         data = _fit_data(self.data, model, np.full(len(self.data), -np.inf))
-        fit = refine(model, data.select(_sample(data, _unless_most(self.outlier | spoilt))))
+        fit = refine(model, data.select(sample_rows(data, _unless_most(self.outlier | spoilt))))
         resn, teps = _factors(self.data, fit.model, data.geometry, self.empty_shells)
         return replace(self, model=fit.model, resn=resn, teps=teps)
 
@@ -100,36 +105,23 @@ def fit_prior(data: Intensities, options: PriorOptions | None = None) -> Prior:
 
     # Ice may be anywhere in its zones, so they wait until there is a curve to judge them by.
     usable = _unless_most(in_bands(outliers.ICE_ZONES, d))
-    sample = everything.select(_sample(everything, usable))
-    fit = _choose_anisotropy(model, sample)
+    sample = everything.select(sample_rows(everything, usable))
+    fit = choose_anisotropy(model, sample)
     peaks = []
     if options.tncs and np.count_nonzero(usable) >= _FEWEST_FOR_TNCS:
         peaks = patterson_peaks(data, fit.model, usable)
-        fit = _choose_tncs(fit, sample, peaks)
+        fit = choose_tncs(fit, sample, peaks)
 
-    empty_shells: tuple[Band, ...] = ()
-    for _ in range(3):
-        trial = everything.select(_sample(everything, ~in_bands(empty_shells, d)))
-        posterior = trial.posterior(fit.model.expected(trial.geometry))
-        shell = outliers.find_empty_shell(trial.geometry.s_squared**-0.5, posterior)
-        if shell is None or np.count_nonzero(usable & ~shell.holds(d)) < 20:
-            break
-        empty_shells, usable = (*empty_shells, shell), usable & ~shell.holds(d)
-        fit = refine(fit.model, everything.select(_sample(everything, usable)))
+    model, empty_shells, usable = without_empty_shells(fit.model, everything, usable)
     empty = in_bands(empty_shells, d)
-
-    def normalised(expected: Floats) -> tuple[Floats, Floats, Bools]:
-        return data.intensity / expected, data.sigma / expected, everything.centric
-
-    z_obs, sigma_z, centric = normalised(fit.model.expected(everything.geometry))
-    rings = outliers.find_ice_rings(d[~empty], z_obs[~empty], sigma_z[~empty], centric[~empty])
-    rogue = outliers.improbable(z_obs, sigma_z, centric)
+    model, rings = without_ice_rings(model, everything, usable, ~empty)
+    rogue = outliers.improbable(*everything.normalised(model.expected(everything.geometry)))
     usable = _unless_most(in_bands(rings, d) | rogue) & ~empty
-    model = refine(fit.model, everything.select(usable)).model if usable.any() else fit.model
+    model = refine(model, everything.select(usable)).model if usable.any() else model
 
     resn, teps = _factors(data, model, everything.geometry, empty_shells)
     iced = in_bands((ring for ring in rings if ring.severe), d)
-    outlier = iced | outliers.improbable(*normalised(resn**2 * teps))
+    outlier = iced | outliers.improbable(*everything.normalised(resn**2 * teps))
     peak = max(peaks, key=lambda peak: peak.height, default=None)
     return Prior(data, model, resn, teps, outlier, rings, empty_shells, peak)
 
@@ -157,21 +149,11 @@ def _fit_data(data: Intensities, model: WilsonModel, floor: Floats) -> FitData:
     return FitData(geometry, data.intensity, data.sigma, reflections.centric, floor)
 
 
-def _sample(data: FitData, usable: Bools) -> Ints:
-    """About `_SAMPLE_SIZE` usable rows, spread evenly in 1/d so that low resolution is kept."""
-    rows = np.flatnonzero(usable)
-    if len(rows) <= 1.25 * _SAMPLE_SIZE:
-        return rows
-    chance = 1 / data.geometry.s_squared[rows]
-    chance *= _SAMPLE_SIZE / chance.sum()
-    return rows[np.diff(np.floor(np.cumsum(np.minimum(chance, 1))), prepend=0) > 0]
-
-
 def _first_guess(data: Intensities, anisotropy: bool) -> tuple[WilsonModel, Floats]:
     """An isotropic model through a quantile of each shell, and each row's likelihood as a rogue."""
     reflections = data.reflections
     symmetry, spline = reflections.symmetry, RadialSpline.covering(reflections.s_squared)
-    rows = slice(None, None, max(1, len(data) // _SAMPLE_SIZE))
+    rows = slice(None, None, max(1, len(data) // SAMPLE_SIZE))
     s_squared = reflections.s_squared[rows]
     size = np.maximum(data.intensity[rows] / reflections.epsilon[rows], 0.3 * data.sigma[rows])
     shells = Shells.of_equal_count(s_squared, most=24, fewest_each=20)
@@ -193,45 +175,3 @@ def _first_guess(data: Intensities, anisotropy: bool) -> tuple[WilsonModel, Floa
         tensors = np.concatenate([tensors, measured_anisotropy(reflections)])
     b_values = np.append(model.b_values, np.zeros(len(tensors) - 1))
     return replace(model, tensors=tensors, b_values=b_values), floor
-
-
-def _choose_anisotropy(model: WilsonModel, data: FitData) -> Fit:
-    fit = refine(model, data)
-    if len(data) >= _SMALL_SET:
-        return fit
-    plain = refine(model.isotropic(), data)
-    return fit if fit.log_likelihood > plain.log_likelihood + 3 + len(model.tensors) else plain
-
-
-def _choose_tncs(fit: Fit, data: FitData, peaks: list[PattersonPeak]) -> Fit:
-    """Add each Patterson peak that is strong, and that the likelihood of the data supports.
-
-    Phaser asks for 20% of the origin. A vector with many symmetry mates cannot reach that, so a
-    lower peak will also do if it means that most of the structure is repeated.
-    """
-    for peak in peaks:
-        further = bool(fit.model.translations)
-        if peak.z_score < 5 or (peak.height < 0.17 and peak.strength < (0.2 if further else 0.45)):
-            continue
-        if further and _score_test(fit.model, data, peak) < 5:
-            continue
-        # Off any special position, where there would be no gradient to leave it by.
-        nudge = fit.model.symmetry.fractionalization @ (0.05, 0.08, 0.11)
-        start = Translation(tuple(peak.vector + nudge), min(peak.strength, 0.9), decay=10.0)
-        trial = refine(replace(fit.model, translations=(*fit.model.translations, start)), data)
-        strength = trial.model.translations[-1].correlation(peak.d_spacing)
-        height = strength * peak.height / peak.strength
-        strong = strength > 0.1 if further else height > 0.2 or strength > 0.5
-        if strong and trial.log_likelihood > fit.log_likelihood + _TNCS_NATS:
-            fit = trial
-    return fit
-
-
-def _score_test(model: WilsonModel, data: FitData, peak: PattersonPeak) -> float:
-    """The peak's Z-score in what the model leaves unexplained. Strong tNCS brings ripples."""
-    data = data.select(data.geometry.s_squared < (1.3 / peak.d_spacing) ** 2)
-    posterior = data.posterior(model.expected(data.geometry))
-    wave = np.cos(mate_phases(model.symmetry, data.geometry.hkl, peak.vector)).mean(axis=0)
-    wave = wave / (model.modulation(data.geometry).factor + 0.1)
-    scores = posterior.nu * (np.minimum(posterior.mean_z, 12) - 1) * wave
-    return float(scores.sum() / np.sqrt(scores @ scores + 1e-30))

@@ -27,8 +27,11 @@ class FitData(Rows):
     def __len__(self) -> int:
         return len(self.intensity)
 
+    def normalised(self, expected: Floats) -> tuple[Floats, Floats, Bools]:
+        return self.intensity / expected, self.sigma / expected, self.centric
+
     def posterior(self, expected: Floats) -> Posterior:
-        return Posterior(self.intensity / expected, self.sigma / expected, self.centric)
+        return Posterior(*self.normalised(expected))
 
 
 @dataclass(frozen=True, eq=False)
