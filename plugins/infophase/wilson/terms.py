@@ -97,6 +97,10 @@ def without_ice_rings(
         ring = outliers.find_ice_ring(*(column[searched] for column in columns))
         if ring is None or np.count_nonzero(usable & ~ring.holds(d)) < 20:
             break
+        for other in [r for r in rings if r.d_min <= ring.d_max and ring.d_min <= r.d_max]:
+            rings.remove(other)  # this is the rest of that one
+            limits = max(ring.d_max, other.d_max), min(ring.d_min, other.d_min)
+            ring = IceRing(*limits, ring.severe or other.severe)
         rings.append(ring)
         usable, searched = usable & ~ring.holds(d), searched & ~ring.holds(d)
         model = refine(model, data.select(sample_rows(data, usable))).model
