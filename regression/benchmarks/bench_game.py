@@ -56,9 +56,15 @@ def one_game(pause):
         check_accounts(players, SIZE)
         last = json.loads(Path("g.json").read_text())["puzzles"][0]["generations"][GENERATIONS]
     loads = 1000 * np.concatenate([player.load_seconds for player in players])
+    answers = 1000 * np.concatenate([player.choice_seconds for player in players])
     choices = sum(len(player.acknowledged) for player in players)
     cpu_each = 1000 * (children_cpu() - cpu_before) / choices
-    figures = [choices / seconds, cpu_each, *np.percentile(loads, [50, 95, 100])]
+    figures = [
+        choices / seconds,
+        cpu_each,
+        *np.percentile(loads, [50, 95]),
+        np.percentile(answers, 95),
+    ]
     return [pause, choices, *map(round, figures), round(last["mean_phase_error"])]
 
 
@@ -68,7 +74,7 @@ def children_cpu():
 
 HEADINGS = [
     *("mean pause (s)", "choices", "a second", "server CPU each (ms)"),
-    *("load: median (ms)", "95%", "slowest", "final mean phase error"),
+    *("load: median (ms)", "95%", "answer to a choice: 95%", "final mean phase error"),
 ]
 rows = [one_game(pause) for pause in ([0.0] if QUICK else [1.0, 0.0])]
 print_table(f"{N_PLAYERS} players at once", HEADINGS, rows)

@@ -69,7 +69,7 @@ class Player:
         joined = client.post("/api/players", json={"name": name}).raise_for_status()
         self.headers = {"Authorization": f"Bearer {joined.json()['token']}"}
         self.acknowledged = {}  # tournament: whether it had a child
-        self.load_seconds = []
+        self.load_seconds, self.choice_seconds = [], []
 
     def get(self, path):
         return self.client.get(f"/api/{path}", headers=self.headers)
@@ -88,7 +88,9 @@ class Player:
         return None if response.status_code == 409 else response.raise_for_status().json()
 
     def submit(self, number):
-        response = self.post(f"tournaments/{number}/choice", picks=self.choose(number))
+        picks, start = self.choose(number), time.perf_counter()
+        response = self.post(f"tournaments/{number}/choice", picks=picks)
+        self.choice_seconds.append(time.perf_counter() - start)
         reply = response.raise_for_status().json()
         self.acknowledged[number] = reply["child"] is not None
         return reply

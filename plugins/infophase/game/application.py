@@ -1,8 +1,9 @@
 """The web application: JSON over HTTP, and the page.
 
-Every handler is a coroutine that never awaits, so the game sees one request at a time.
+Every handler runs on the event loop, so the game sees one request at a time.
 """
 
+import asyncio
 import sqlite3
 import tempfile
 from http import HTTPStatus
@@ -41,6 +42,7 @@ class Vote(BaseModel, extra="forbid"):
 def create_application(game: Game, requests_per_second: float = 20.0) -> FastAPI:
     application = FastAPI(openapi_url=None)
     application.state.game = game
+    application.state.choices = asyncio.Lock()
     application.state.players = RateLimit(requests_per_second, _BURST_SECONDS * requests_per_second)
     application.state.strangers = RateLimit(_STRANGERS_RATE, _STRANGERS_BURST)
     application.include_router(_api)
@@ -81,6 +83,12 @@ async def _player(request: Request) -> Player:
     return player
 
 
+async def _wait_for_turn(request: Request) -> None:
+    """Choices cost the most. Let one through at a time, with quick requests answered between."""
+    async with request.app.state.choices:
+        await asyncio.sleep(0)
+
+
 TheGame = Annotated[Game, Depends(_game)]
 ThePlayer = Annotated[Player, Depends(_player)]
 
@@ -116,7 +124,7 @@ async def tournament(game: TheGame, player: ThePlayer, puzzle: str) -> Response:
     return JSONResponse(game.tournament(player, puzzle))
 
 
-@_api.post("/tournaments/{number}/choice")
+@_api.post("/tournaments/{number}/choice", dependencies=[Depends(_player), Depends(_wait_for_turn)])
 async def choose(
     game: TheGame, player: ThePlayer, number: Annotated[int, PathPart(gt=0, lt=2**62)], body: Choice
 ) -> Response:
