@@ -6,8 +6,9 @@ from contextlib import closing, contextmanager
 import pytest
 
 from benchmarks.game_players import Player, check_accounts
+from infophase.game.board import Board, built_in_puzzle
 from infophase.game.guards import RateLimit
-from infophase.game.rules import Refused
+from infophase.game.rules import Refused, Rules
 
 PUZZLE = "puzzles/two_atoms"
 
@@ -43,9 +44,11 @@ def test_nothing_of_the_answer_is_sent_before_a_choice(open_game, oracle):
         assert player.get(f"{PUZZLE}/{path}").status_code == 403
 
 
-def test_examples_and_training_come_from_another_crystal(open_game):
-    board = open_game().app.state.game.board("two_atoms")
-    assert board.measure(board.practice.graded(120)).phase_error.min() > 25
+@pytest.mark.parametrize("kind", ["two_atoms", "protein"])
+@pytest.mark.parametrize("seed", range(4))
+def test_examples_and_training_say_no_more_of_the_answer_than_chance(kind, seed):
+    board = Board(built_in_puzzle(kind, seed), Rules(seed=seed))
+    assert board.measure(board.practice.graded(30)[:3]).map_cc.max() < board.baseline.best_map_cc
 
 
 def test_a_player_cannot_act_as_another_or_replay(open_game, oracle):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from infophase.core.reflections import Intensities, Measured, Reflections
 from infophase.game.rules import TOURNAMENT_SIZE, Rules
 from infophase.game.surfaces import Contourer
 from infophase.phasing.agreement import Agreement, compare
+from infophase.phasing.alignment import Aligner
 from infophase.phasing.engine import Engine, Population
 from infophase.phasing.gray_genes import GrayGenes
 from infophase.phasing.low_resolution import (
@@ -22,17 +24,18 @@ from infophase.phasing.low_resolution import (
     with_reference_phases,
 )
 from infophase.phasing.positivity import Positivity
-from infophase.simulation.puzzles import PuzzleKind, make_puzzle
+from infophase.simulation.puzzles import Puzzle, PuzzleKind, make_puzzle, rearranged
 from infophase.wilson.prior import PriorOptions, fit_prior
 
 _PICTURES_KEPT = 600
 _CYCLES = 1  # of refinement: more would leave the players nothing to do
 _PRACTICE_NOISE = (0.25, 2.0)  # radians: from nearly true to random
+_PRACTICE_LIKENESS = 0.65  # the most map correlation with the built-in answer
 _EXAMPLES_EACH = 3
 _SIMULATED_ERROR = 0.01
 _BUILT_IN: dict[PuzzleKind, tuple[str, str]] = {
     "two_atoms": ("Two atoms", "Look for two round blobs of the same size, and nothing else."),
-    "protein": ("Protein", "Look for four compact barrels of one size, with no debris."),
+    "protein": ("Protein", "Look for four compact barrels of one size. The box may cut them."),
 }
 
 
@@ -50,7 +53,10 @@ class GamePuzzle:
 
 
 def built_in_puzzle(kind: PuzzleKind, seed: int = 0) -> GamePuzzle:
-    puzzle = make_puzzle(kind, seed)
+    return _from_simulation(kind, make_puzzle(kind, seed))
+
+
+def _from_simulation(kind: PuzzleKind, puzzle: Puzzle) -> GamePuzzle:
     amplitudes = Measured(puzzle.amplitudes, _SIMULATED_ERROR * puzzle.amplitudes)
     return GamePuzzle(kind, *_BUILT_IN[kind], puzzle.reflections, amplitudes, puzzle.truth, kind)
 
@@ -105,8 +111,16 @@ class Board:
 
     @cached_property
     def practice(self) -> "Board":
-        """Another puzzle of the same kind, so that training gives away nothing of this one."""
-        return Board(built_in_puzzle(self.puzzle.practice, self.rules.seed + 1), self.rules)
+        """A built-in puzzle's pieces, arranged otherwise, so that training gives no answer away."""
+        kind = self.puzzle.practice
+        built_in = make_puzzle(kind, self.rules.seed)
+        aligner = Aligner(built_in.reflections)
+        unlike = next(
+            puzzle
+            for puzzle in (rearranged(built_in, seed) for seed in count())
+            if aligner.find(puzzle.truth, built_in.truth).correlation < _PRACTICE_LIKENESS
+        )
+        return Board(_from_simulation(kind, unlike), self.rules)
 
     def opening(self) -> list[Ints]:
         """Generation 0, at random, and generation 1, selected by skewness (section 3.1)."""
@@ -116,7 +130,7 @@ class Board:
         by_skewness = Population(founders, self.genes.skewness(founders))
         return [founders, self.engine.step(by_skewness).genomes]
 
-    def automatic_children(self, parents: Ints, bred: Bools, count: int, generation: int) -> Ints:
+    def automatic_children(self, parents: Ints, bred: Bools, number: int, generation: int) -> Ints:
         """Automatic players go by the blind fitness, but put the children that people `bred` first.
 
         Otherwise they would outvote a lone player, whose choices would come to nothing.
@@ -124,7 +138,7 @@ class Board:
         fitness = self.engine.fitness(parents)
         rng = self.engine.generator(generation)
         pairs = self.engine.select(
-            Population(parents, fitness + (1 + np.ptp(fitness)) * bred), count, rng
+            Population(parents, fitness + (1 + np.ptp(fitness)) * bred), number, rng
         )
         return self.engine.breed(parents, pairs, rng)
 
@@ -138,11 +152,11 @@ class Board:
             return None
         return compare(self.genes.aligner, self.genes.factors(genomes), self.truth)
 
-    def graded(self, count: int) -> Ints:
+    def graded(self, number: int) -> Ints:
         """The answer under more and more noise, from the best map to the worst."""
         assert self.truth is not None
-        noise = np.random.default_rng(self.rules.seed).normal(size=(count, len(self.truth)))
-        spread: Floats = np.linspace(*_PRACTICE_NOISE, count)[:, None]
+        noise = np.random.default_rng(self.rules.seed).normal(size=(number, len(self.truth)))
+        spread: Floats = np.linspace(*_PRACTICE_NOISE, number)[:, None]
         return self.genes.upright(self.genes.encode(np.angle(self.truth) + spread * noise))
 
     @cached_property
