@@ -104,6 +104,11 @@ def test_auto_recovers_the_true_pairs(options, kind, has_angles):
     assert set(pairs.kind) == {KINDS.index(kind)}
 
 
+def test_thin_wedges_of_many_crystals_are_not_taken_for_inverse_beam_halves():
+    pairs = pair(sweeps(rotation=5.0, n_crystals=200)[1].observations).pairs
+    assert KINDS.index("inverse_beam") not in pairs.kind
+
+
 def test_whole_batch_numbers_are_enough():
     _, simulated = sweeps(oscillation_range=1.0)
     batches = np.ceil(simulated.observations.frame) + 1000 * simulated.observations.sweep

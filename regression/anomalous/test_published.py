@@ -47,12 +47,13 @@ def test_matches_the_reference_integrals(reference_dir):
         pytest.param((5, (-4, 9), (2, 3), -0.8), id="one negative"),
         pytest.param((40, (300, 310), (30, 10), 0.8), id="many pairs"),
         pytest.param((6, (0.3, 0.2), (0.05, 0.05), 0.7), id="small scale"),
+        pytest.param((5, (4e4, -5e4), (1e4, 1e4), -0.5), id="one far below zero"),
         pytest.param((8, (-5e4, -3e4), (1e4, 1e4), 0.995), id="far from its first grid"),
     ],
 )
 def test_matches_a_sampler(case):
     pairs = random_pairs(*case)
-    plus, minus = sample_amplitudes(pairs, n_steps=9000 if case[3] > 0.99 else 1500)
+    plus, minus = sample_amplitudes(pairs, n_steps=6000 if case[3] > 0.99 else 1500)
     samples = np.array([plus, minus, plus - minus])
     mean, sigma = integrated(pairs)
     assert (np.abs(mean - samples.mean(axis=1)) < TOLERANCE * sigma).all()

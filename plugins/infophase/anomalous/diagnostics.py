@@ -7,7 +7,8 @@ import numpy as np
 from infophase.anomalous.amplitudes import mates_of
 from infophase.anomalous.estimation import AnomalousResult, sum_pairs
 from infophase.anomalous.pairing import KINDS, pair_observations
-from infophase.anomalous.published import FEWEST_PAIRS, log_bivariate, log_univariate
+from infophase.anomalous.published import FEWEST_PAIRS
+from infophase.anomalous.published_likelihood import log_bivariate, log_univariate
 from infophase.core.arrays import Floats, Ints
 from infophase.core.reflections import Measured
 

@@ -223,8 +223,8 @@ def _cautions(
         cautions.append(Notice("few_pairs", message))
     if not signal.testable:
         message = (
-            "Too few reflections have both mates measured twice, so the signal cannot be tested, "
-            "and the error bars rest mainly on the reported sigmas."
+            "Too few acentric reflections have both mates measured twice, so the signal cannot be "
+            "tested, and the error bars rest mainly on the reported sigmas."
         )
         cautions.append(Notice("signal_untested", message))
     n_bivariate = np.count_nonzero(n_pairs >= FEWEST_PAIRS)

@@ -15,6 +15,7 @@ _SAMPLE_PER_SWEEP = 300
 _FEWEST_MATES = 8
 _FEWEST_FRAMES = 20  # in half a turn
 _PEAK_BINS = 200  # a bin is one frame wide, plus the gap over this
+_LEAST_SHARE = 0.3  # of an inverse-beam half, that has a mate in the other
 _LARGEST_LAG = 20.0  # degrees, between the starts of two inverse-beam halves
 
 
@@ -143,27 +144,32 @@ def find_links(
         reduction.index[sample], minus, angle - start[sweep], _LARGEST_LAG, period=360
     )
     one, other = np.where(sweep[one] < sweep[other], [one, other], [other, one])
-    couple = np.where(sweep[one] != sweep[other], sweep[one] * len(start) + sweep[other], -1)
-    size = np.bincount(sweep)
+    apart = np.flatnonzero(sweep[one] != sweep[other])
+    couple = sweep[one[apart]].astype(np.int64) * len(start) + sweep[other[apart]]
+    order = np.argsort(couple)
+    couples, begins, counts = np.unique(couple[order], return_index=True, return_counts=True)
+    firsts, seconds = np.divmod(couples, len(start))
+    size, span = np.bincount(sweep), np.ptp(sweep_limits(sweep, angle), axis=0)
+    enough = np.maximum(_LEAST_SHARE * np.minimum(size[firsts], size[seconds]), _FEWEST_MATES)
 
     links: list[Link] = []
     linked: set[int] = set()
-    couples, counts = np.unique(couple[couple >= 0], return_counts=True)
-    for number in np.argsort(-counts, kind="stable"):
-        first, second = divmod(int(couples[number]), len(start))
-        enough = max(0.3 * min(size[first], size[second]), _FEWEST_MATES)
-        if counts[number] < enough or {first, second} & linked:
+    for number in sorted(np.flatnonzero(counts >= enough), key=lambda number: -counts[number]):
+        first, second = int(firsts[number]), int(seconds[number])
+        if {first, second} & linked:
             continue
-        here, there = one[couple == couples[number]], other[couple == couples[number]]
-        rotations = observations.symmetry.rotations
+        mates = apart[order[begins[number] : begins[number] + counts[number]]]
+        here, there, rotations = one[mates], other[mates], observations.symmetry.rotations
         fits = (hkl[there] @ rotations == -hkl[here]).all(axis=2)
         best = fits.sum(axis=1).argmax()
         nominal = start[second] - start[first]
         lag = (angle[there] - angle[here] - nominal + 180)[fits[best]] % 360 - 180
-        if np.count_nonzero(np.abs(lag - np.median(lag)) < 1) >= enough:
+        # Thin wedges of two crystals can overlap by chance, but are not in step.
+        n_in_step = np.count_nonzero(np.abs(lag - np.median(lag)) <= min(1, span[first] / 30))
+        if n_in_step >= max(enough[number], len(lag) / 2):
             offset = float(nominal + np.median(lag))
             exact = 180 * round(offset / 180)
             offset = exact if abs(offset - exact) < 0.2 else offset
             links.append(Link(first, second, rotations[best], offset))
             linked |= {first, second}
-    return links
+    return sorted(links, key=lambda link: link.first)

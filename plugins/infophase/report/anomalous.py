@@ -50,7 +50,7 @@ def _verdict(result: AnomalousResult) -> list[str]:
     elif signal.testable:
         verdict = ["No anomalous signal was detected."]
     else:
-        verdict = ["The multiplicity is too low to tell whether there is anomalous signal."]
+        verdict = ["Too few differences were measured twice to tell whether there is any signal."]
     if signal.testable:
         verdict.append(
             f"Half-set CCanom is {signal.cc_overall:.2f} overall, and {signal.z_score:.1f} "
