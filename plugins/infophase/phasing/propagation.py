@@ -86,7 +86,7 @@ def _meet_amplitudes(band: Band, prediction: Complexes) -> tuple[Complexes, Comp
 
 
 def _figure_of_merit(x: Floats, centric: Bools) -> Floats:
-    """tanh(x) if centric, or else I1(2x)/I0(2x) to 2%: ten times faster than the exact ratio."""
+    """tanh(x) if centric, or else I1(2x)/I0(2x) to 0.1%, in single precision."""
     square = x * x
-    ratio = x * np.sqrt((2 + square) / (2 + square * (3 + 0.5 * x + square)))
+    ratio = x * np.sqrt((1 + 0.22 * square) / (1 + square * (1.19 + 0.1 * x + 0.22 * square)))
     return np.where(centric, np.tanh(x), ratio)

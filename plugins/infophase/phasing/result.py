@@ -20,24 +20,36 @@ class Phasing:
     generations: list[dict[str, Any]]
     evidence: dict[str, Any]  # the mode's own blind figures
     reflections: Reflections
-    centroid: Complexes | None  # FOM exp(i PHIB); None if only sites were sought
-    coefficients: Complexes  # FWT and PHWT, or the sites' structure factors
+    centroid: Complexes  # FOM exp(i PHIB)
+    coefficients: Complexes  # FWT and PHWT
     hl: Floats | None = None
     sites: Model | None = None
+    site_factors: Complexes | None = None
     hand: str = "undetermined"  # or "determined", or "as_given" by starting phases
     reference: dict[str, Any] | None = None  # the agreement with one
 
     def mirrored(self) -> "Phasing":
         """The other hand, in its own space group. Starting phases leave no such choice."""
         reflections, coefficients = other_hand(self.reflections, self.coefficients)
-        centroid = None if self.centroid is None else other_hand(self.reflections, self.centroid)[1]
-        sites = self.sites
-        if sites is not None:
-            inverted = (allowed_origins(self.reflections.symmetry).inversion - sites.fractional) % 1
-            xyz = inverted @ reflections.symmetry.orthogonalization.T
-            sites = replace(sites, symmetry=reflections.symmetry, xyz=xyz)
+        if self.sites is None or self.site_factors is None:
+            centroid = other_hand(self.reflections, self.centroid)[1]
+            return replace(
+                self, reflections=reflections, centroid=centroid, coefficients=coefficients
+            )
+        # Differences fix each phase against that of the sites, whichever hand those have.
+        site_factors = other_hand(self.reflections, self.site_factors)[1]
+        turn = np.exp(1j * (np.angle(site_factors) - np.angle(self.site_factors)))
+        inverted = (
+            allowed_origins(self.reflections.symmetry).inversion - self.sites.fractional
+        ) % 1
+        xyz = inverted @ reflections.symmetry.orthogonalization.T
         return replace(
-            self, reflections=reflections, centroid=centroid, coefficients=coefficients, sites=sites
+            self,
+            reflections=reflections,
+            centroid=turn * self.centroid,
+            coefficients=turn * self.coefficients,
+            sites=replace(self.sites, symmetry=reflections.symmetry, xyz=xyz),
+            site_factors=site_factors,
         )
 
     def with_hand(self, z_score: float) -> "Phasing":
@@ -48,5 +60,5 @@ class Phasing:
         return replace(right, hand="determined", evidence=self.evidence | {"hand_z": abs(z_score)})
 
     @property
-    def mean_fom(self) -> float | None:
-        return None if self.centroid is None else float(np.abs(self.centroid).mean())
+    def mean_fom(self) -> float:
+        return float(np.abs(self.centroid).mean())

@@ -126,7 +126,6 @@ def _draw_progress(result: Phasing, figure: "Figure") -> None:
 
 
 def _map_section(result: Phasing) -> Section:
-    assert result.centroid is not None
     shells = Shells.of_equal_count(result.reflections.s_squared, most=10, fewest_each=50)
     table = Table(
         [
@@ -140,7 +139,7 @@ def _map_section(result: Phasing) -> Section:
         "Sections through the whole cell, from -1 to 3 r.m.s. A solution has flat solvent, and "
         "connected density with a clear edge."
     )
-    return Section("Map", [Plot(caption, partial(_draw_sections, result), 3.6), table])
+    return Section("Map", [Plot(caption, partial(_draw_sections, result), 3.1), table])
 
 
 def _draw_sections(result: Phasing, figure: "Figure") -> None:

@@ -105,6 +105,7 @@ class Search:
     def _atoms(self) -> Phasing:
         from infophase.anomalous import sad_differences
         from infophase.phasing.atoms import AtomOptions, find_sites
+        from infophase.phasing.site_phases import site_phases
 
         evidence, options = self.evidence, self.options
         data, prior = evidence.data, evidence.prior
@@ -115,15 +116,17 @@ class Search:
         limits = 60 * options.max_minutes, options.max_generations
         settings = AtomOptions(options.n_sites, options.sites_d_min, *limits)
         found = find_sites(differences, settings, options.seed, **self._hooks)
+        differences, centroid = found.substructure.differences, site_phases(found.substructure)
         return Phasing(
             found.solved,
             found.verdict,
             self._records,
             {"llg": found.llg, "correlation": found.correlation, "d_min": found.d_min},
-            found.substructure.differences.reflections,
-            None,
-            found.substructure.factors,
+            differences.reflections,
+            centroid,
+            centroid * (prior.posterior.e_fw * np.sqrt(prior.expected))[differences.rows],
             sites=found.sites.as_model(options.element),
+            site_factors=found.substructure.factors,
         )
 
     def _low_resolution(self) -> Phasing:

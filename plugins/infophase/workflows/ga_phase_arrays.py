@@ -24,13 +24,13 @@ from infophase.workflows.results import plain
 
 @dataclass(frozen=True)
 class GeneticPhases:
-    """The arrays are of the usable unique reflections. In mode `atoms` they are of the sites."""
+    """The arrays are of the unique reflections that were phased, in the asymmetric unit."""
 
     solved: bool
     hand: str
     map_coefficients: miller.array
     other_hand: miller.array | None  # its map coefficients, in its own space group
-    fom: miller.array | None
+    fom: miller.array
     summary: dict[str, Any]  # the program's JSON keys
     warnings: list[Notice]
     phasing: Phasing  # the same in numpy
@@ -60,13 +60,12 @@ def ga_phase(
     with open_executor(min(nproc, settings.islands)) as executor:
         result = Search(evidence, plan, settings, executor.map).phase()
     mirror = None if result.hand == "as_given" else result.mirrored()
-    fom = None if result.centroid is None else np.abs(result.centroid)
     return GeneticPhases(
         result.solved,
         result.hand,
         as_miller_array(result.reflections, result.coefficients),
         None if mirror is None else as_miller_array(mirror.reflections, mirror.coefficients),
-        None if fom is None else as_miller_array(result.reflections, fom),
+        as_miller_array(result.reflections, np.abs(result.centroid)),
         plain({"rejected": source.rejected, **summarise(result, plan)}),
         [*source.warnings, *plan.warnings],
         result,

@@ -18,7 +18,7 @@ OTHER_HAND = "_other_hand"
 
 
 def suffixes_of(mode: str) -> list[str]:
-    kinds = (".mtz", ".pdb" if mode == "atoms" else ".ccp4")
+    kinds = [".mtz", ".ccp4", *([".pdb"] if mode == "atoms" else [])]
     return [
         hand + kind for hand in (("",) if mode == "improve" else ("", OTHER_HAND)) for kind in kinds
     ]
@@ -54,22 +54,16 @@ def summarise(result: Phasing, plan: Plan) -> dict[str, Any]:
 
 def _write(result: Phasing, source: MergedInput, outputs: Outputs, hand: str) -> list[str]:
     reflections, coefficients = result.reflections, result.coefficients
-    size, phase = np.abs(coefficients), np.degrees(np.angle(coefficients))
     if result.sites is not None:
         write_model(outputs.path(f"{hand}.pdb"), result.sites)
-    if result.centroid is None:
-        columns = [Column("FH", "F", size), Column("PHIH", "P", phase)]
-    else:
-        columns = [
-            Column("PHIB", "P", np.degrees(np.angle(result.centroid))),
-            Column("FOM", "W", np.minimum(np.abs(result.centroid), 1)),
-            Column("FWT", "F", size),
-            Column("PHWT", "P", phase),
-        ]
-        density = MapGrid(reflections).to_map(coefficients)
-        write_map(
-            outputs.path(f"{hand}.ccp4"), density / (density.std() or 1), reflections.symmetry
-        )
+    density = MapGrid(reflections).to_map(coefficients)
+    write_map(outputs.path(f"{hand}.ccp4"), density / (density.std() or 1), reflections.symmetry)
+    columns = [
+        Column("PHIB", "P", np.degrees(np.angle(result.centroid))),
+        Column("FOM", "W", np.minimum(np.abs(result.centroid), 1)),
+        Column("FWT", "F", np.abs(coefficients)),
+        Column("PHWT", "P", np.degrees(np.angle(coefficients))),
+    ]
     if result.hl is not None:
         columns += [Column(f"HL{x}", "A", hl) for x, hl in zip("ABCD", result.hl.T, strict=True)]
     return write_mtz(outputs.path(f"{hand}.mtz"), reflections, columns, source)

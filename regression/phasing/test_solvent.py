@@ -1,0 +1,149 @@
+"""Blind phasing and its parts, against simulated truth and one real crystal."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+from infophase.core.reflections import Intensities
+from infophase.core.symmetry import Symmetry
+from infophase.files.phases import read_structure_factors
+from infophase.files.reflections import read_intensities
+from infophase.maps.solvent import solvent_mask, structure_factors_with_solvent
+from infophase.phasing.agreement import compare
+from infophase.phasing.alignment import Aligner
+from infophase.phasing.bands import Amplitudes
+from infophase.phasing.contents import occupied_fraction
+from infophase.phasing.density import Mask, match_histogram, skewness
+from infophase.phasing.engine import Population
+from infophase.phasing.islands import migrate
+from infophase.phasing.propagation import rice_posterior
+from infophase.phasing.solvent import SolventOptions, phase_by_solvent
+from infophase.simulation.merged import CrystalOptions, complete_reflections, simulate_merged
+from infophase.simulation.protein import simulate_protein
+from infophase.wilson.prior import fit_prior
+
+SYMMETRY = Symmetry((70, 70, 80, 90, 90, 120), "P 61")
+
+
+@pytest.fixture(scope="module")
+def crystal():
+    model = simulate_protein(SYMMETRY, 0.8, seed=1, b_iso=45)
+    truth = structure_factors_with_solvent(model, complete_reflections(SYMMETRY, 2.8))
+    noise = CrystalOptions(edge_i_over_sigma=2, delta_b=20)
+    return simulate_merged(SYMMETRY, 2.8, noise, 0, np.abs(truth) ** 2).data, truth
+
+
+@pytest.fixture(scope="module")
+def solution(crystal):
+    return phase_by_solvent(fit_prior(crystal[0]), SolventOptions(0.8, max_generations=12))
+
+
+def agreement(reflections, factors, truth, d_min):
+    rows = (reflections.d_spacing >= d_min) & (reflections.d_spacing <= 20)
+    return compare(Aligner(reflections.select(rows), sign=False), factors[rows], truth[rows])
+
+
+def test_a_simulated_crystal_is_solved_to_its_resolution_limit(crystal, solution):
+    data, truth = crystal
+    assert solution.judgement.solved
+    assert len(solution.generations) < 13
+    assert agreement(data.reflections, solution.coefficients, truth, 0).map_cc > 0.85
+
+
+def test_figures_of_merit_are_about_the_mean_cosine_of_the_error(crystal, solution):
+    data, truth = crystal
+    aligner = Aligner(data.reflections, sign=False)
+    centroid = aligner.apply(aligner.find(solution.coefficients, truth), solution.centroid)
+    cosine = np.cos(np.angle(centroid * truth.conj()))
+    for rows in np.array_split(np.argsort(np.abs(centroid)), 3):
+        assert np.abs(centroid[rows]).mean() == pytest.approx(cosine[rows].mean(), abs=0.12)
+
+
+def test_shuffled_intensities_are_not_solved_and_get_low_figures_of_merit(crystal):
+    data, rng = crystal[0], np.random.default_rng(0)
+    donor = np.arange(len(data))
+    for shell in np.array_split(np.argsort(data.reflections.s_squared), 30):
+        donor[shell] = rng.permutation(shell)
+    shuffled = replace(data, intensity=data.intensity[donor], sigma=data.sigma[donor])
+    result = phase_by_solvent(fit_prior(shuffled), SolventOptions(0.8, max_generations=3))
+    assert not result.judgement.solved
+    assert result.verdict.startswith("Not solved")
+    assert np.abs(result.centroid).mean() < 0.25
+
+
+def test_the_search_sees_the_same_whatever_the_scale_and_row_order(crystal):
+    data = crystal[0]
+    moved = data.select(np.random.default_rng(0).permutation(len(data)))
+    moved = Intensities(moved.reflections, 1e6 * moved.intensity, 1e6 * moved.sigma)
+    first, second = (Amplitudes.of(fit_prior(one), 3.3) for one in (data, moved))
+    assert np.array_equal(first.reflections.hkl, second.reflections.hkl)
+    for name in ("unit", "low", "high", "d_obs"):
+        assert getattr(first, name) == pytest.approx(getattr(second, name), abs=2e-3)
+
+
+def test_a_real_crystal_is_solved(data_dir):
+    path = data_dir / "2w4m" / "2w4m-sf_plus_calculated_phases.mtz"
+    data = read_intensities(path).data
+    result = phase_by_solvent(fit_prior(data), SolventOptions(0.77, max_generations=15))
+    truth = read_structure_factors(path).on(data.reflections)
+    assert result.judgement.solved
+    assert agreement(data.reflections, result.coefficients, truth, 4.0).map_cc > 0.8
+
+
+@given(st.floats(0.05, 2), st.floats(0.05, 0.85), st.floats(0.1, 3))
+def test_the_posterior_of_an_exact_amplitude_is_the_figure_of_merit(size, explained, e_obs):
+    reflections = complete_reflections(SYMMETRY, 20)
+    ones = np.ones(len(reflections))
+    amplitudes = Amplitudes(reflections, ones, e_obs * ones, ones, ones, ones, 20)
+    gain, spread = rice_posterior(amplitudes, size * ones, explained)
+    x = e_obs * size / (1 - explained)
+    fom = np.where(reflections.centric, np.tanh(x), special.i1e(2 * x) / special.i0e(2 * x))
+    assert gain * size == pytest.approx(fom * e_obs, rel=0.002)
+    assert spread * (1 - explained) == pytest.approx(e_obs**2 * (1 - fom**2), abs=0.004 * e_obs**2)
+
+
+@given(st.floats(0.1, 0.45), st.integers(0, 100))
+def test_a_mask_holds_the_highest_points_and_has_the_volume_asked_for(fraction, seed):
+    envelope = np.random.default_rng(seed).random(50_000, "f4")
+    protein = Mask(envelope, fraction, 1.3, 0.2).protein
+    assert protein.mean() == pytest.approx(1.3 * fraction, abs=0.02)
+    assert (np.diff(protein[np.argsort(envelope)]) >= 0).all()
+
+
+def test_histogram_matching_skews_noise_and_keeps_its_order_mean_and_variance():
+    noise = np.random.default_rng(0).normal(3, 2, 20_000).astype("f4")
+    matched = match_histogram(noise, noise, 1)
+    assert skewness(matched) == pytest.approx(stats.skew(matched), abs=1e-3)
+    assert 0.4 < skewness(matched) < 0.7
+    assert (matched.mean(), matched.std()) == pytest.approx((3, 2), rel=0.05)
+    assert stats.spearmanr(noise, matched).statistic > 0.999
+
+
+def test_the_best_of_each_island_moves_to_the_next():
+    islands = [Population(np.arange(3) + 10 * i, np.array([1, 2, 3.0 + i]), 4) for i in range(3)]
+    assert [set(island.genomes) for island in migrate(islands)] == [
+        {22, 2, 1},
+        {12, 2, 11},
+        {22, 12, 21},
+    ]
+
+
+def test_lysozyme_has_its_known_solvent_fraction():
+    chain = (
+        "KVFGRCELAAAMKRHGLDNYRGYSLGNWVCAAKFESNFNTQATNRNTDGSTDYGILQINSRWWCNDGRTPGSRNLCNIPCSALLSSDITASV"
+        "NCAKKIVSDGNGMNAWVAWRNRCKGTDVQAWIRGCRL"
+    )
+    symmetry = Symmetry((79.1, 79.1, 37.9, 90, 90, 90), "P 43 21 2")
+    assert 1 - occupied_fraction([chain], symmetry) == pytest.approx(0.405, abs=0.01)
+
+
+@pytest.mark.parametrize("fraction", [0.5, 0.8])
+def test_a_made_up_protein_leaves_the_solvent_asked_for(fraction):
+    symmetry = Symmetry((60, 40, 45, 90, 100, 90), "C 1 2 1")
+    model = simulate_protein(symmetry, fraction, n_heavy=2)
+    assert solvent_mask(model, symmetry).mean() == pytest.approx(fraction - 0.05, abs=0.06)
+    assert list(model.element[-2:]) == ["Se", "Se"]
