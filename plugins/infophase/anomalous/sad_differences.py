@@ -20,6 +20,7 @@ from infophase.wilson.prior import Prior, fit_prior
 _FEWEST = 100
 _ROGUE = 5.0  # standard deviations of signal and noise together
 _USEFUL_RATIO = 0.25  # of the signal's variance to the noise's
+_SIGNIFICANT = 8.0  # nats
 _B_UNIT = 50.0  # A^2: a change in B that matters as much as a factor of e in a scale
 
 
@@ -34,7 +35,7 @@ class Differences(Rows):
     signal: Floats  # the expected square of the true difference
     scale: Floats  # what the normalisation does to a point scatterer
     b_factor: float  # of the sites, from the fall-off of the signal
-    anomalous: bool
+    significant: bool  # the differences need a signal to explain them
 
     def __len__(self) -> int:
         return len(self.value)
@@ -53,7 +54,7 @@ class Differences(Rows):
         """The end of the last shell in which the signal is half as large as the noise."""
         share = self.shells.mean(self.signal_share)
         useful = share >= _USEFUL_RATIO / (1 + _USEFUL_RATIO)
-        return float(self.shells.d_min[useful][-1]) if useful.any() else None
+        return float(self.shells.d_min[useful][-1]) if self.significant and useful.any() else None
 
 
 def anomalous_differences(data: Intensities, prior: Prior) -> Differences:
@@ -69,7 +70,7 @@ def anomalous_differences(data: Intensities, prior: Prior) -> Differences:
         raise InfophaseError(
             "I(+) equals I(-) throughout: merge again, keeping Friedel mates apart."
         )
-    return _differences(prior, rows, data.plus.select(rows), data.minus.select(rows), True)
+    return _differences(prior, rows, data.plus.select(rows), data.minus.select(rows))
 
 
 def isomorphous_differences(
@@ -87,7 +88,7 @@ def isomorphous_differences(
     scale = prior.expected[rows] / theirs.expected[partner] * ratio[shells.index] ** 2
     first = Measured(scale * derivative.intensity[partner], scale * derivative.sigma[partner])
     second = Measured(native.intensity[rows], native.sigma[rows])
-    return _differences(prior, rows, first, second, False)
+    return _differences(prior, rows, first, second)
 
 
 def point_scale(prior: Prior) -> Floats:
@@ -107,9 +108,7 @@ def _require_enough(count: int) -> None:
         )
 
 
-def _differences(
-    prior: Prior, rows: Ints, first: Measured, second: Measured, anomalous: bool
-) -> Differences:
+def _differences(prior: Prior, rows: Ints, first: Measured, second: Measured) -> Differences:
     """The difference of intensities over the sum of amplitudes, which no prior shrinks."""
     _require_enough(len(rows))
     reflections, expected = prior.data.reflections.select(rows), prior.expected[rows]
@@ -128,8 +127,12 @@ def _differences(
     kept = value**2 <= _ROGUE**2 * (typical[shells.index] / 0.25 + variance)
     parts = np.array([variance, total**2, shape])
     noise, signal, b_factor = _fit_variances(value, parts, reflections.s_squared, kept)
+    # Either the signal's shape shows, or the differences are far larger than their errors.
+    alone = _fit_variances(value, parts, reflections.s_squared, kept, with_signal=False)[0]
+    gain = kept @ (np.log(alone / (noise + signal)) + value**2 * (1 / alone - 1 / (noise + signal)))
+    significant = bool(gain / 2 > _SIGNIFICANT or np.median(alone / variance) > 2)
     kept = value**2 <= _ROGUE**2 * (noise + signal)
-    result = Differences(reflections, rows, value, noise, signal, scale, b_factor, anomalous)
+    result = Differences(reflections, rows, value, noise, signal, scale, b_factor, significant)
     result = result.select(kept)
     level = result.shells.mean(result.value**2 / (result.noise + result.signal))
     level = np.maximum(level, 0.1)[result.shells.index]
@@ -137,7 +140,7 @@ def _differences(
 
 
 def _fit_variances(
-    value: Floats, parts: Floats, s_squared: Floats, used: Bools
+    value: Floats, parts: Floats, s_squared: Floats, used: Bools, with_signal: bool = True
 ) -> tuple[Floats, Floats, float]:
     """Noise, signal and the sites' B, by maximum likelihood.
 
@@ -154,7 +157,7 @@ def _fit_variances(
 
     def terms(parameters: Floats) -> Floats:
         scaled = np.exp(parameters[:3, None]) * parts
-        scaled[2] *= np.exp(parameters[3] * fall)
+        scaled[2] *= with_signal * np.exp(parameters[3] * fall)
         return scaled
 
     def objective(parameters: Floats) -> tuple[float, Floats]:

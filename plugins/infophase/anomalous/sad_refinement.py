@@ -16,7 +16,7 @@ from infophase.maps.peaks import distances, find_peaks
 _N_KNOTS = 4  # of the curves that scale the noise and the unexplained signal
 _B_UNIT = 20.0  # A^2: the step in B that counts as 1, and the spread of B among the sites
 _NEW_SITE_Z = 5.3  # the height that a peak of the gradient map needs
-_LEAST_GAIN = 8.0  # nats that a site must add to stay
+_LEAST_GAIN = 12.0  # nats that a site must add to stay
 _SHARPEST = 25.0  # A^2 below the typical B, for a site that is not one of the strong ones
 _MOST_ROUNDS = 5
 

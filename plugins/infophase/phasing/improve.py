@@ -12,7 +12,7 @@ from infophase.core.errors import InfophaseError
 from infophase.core.reflections import Intensities, Reflections
 from infophase.phasing.engine import Engine, Genomes, Population, keep_fittest
 from infophase.phasing.modification import Modifier
-from infophase.phasing.phase_evidence import PhaseEvidence
+from infophase.phasing.phase_evidence import Belief, PhaseEvidence
 from infophase.wilson.prior import Prior
 
 _POPULATION, _CHILDREN, _TOURNAMENT = 4, 2, 3
@@ -20,7 +20,8 @@ _N_CYCLES = 5  # of density modification, for each child
 _FOUNDERS_SOLVENT = (0.35, 0.75)  # the range that the founders span, if it is not given
 _SOLVENT_RANGE = (0.1, 0.92)
 _RADIUS_RANGE = (2.0, 8.0)  # A
-_WITHHELD, _WITHHELD_RANGE = 0.08, (250, 2000)  # starting phases kept back to test the result
+_WITHHELD, _WITHHELD_RANGE = 0.08, (250, 2000)  # reflections kept back to test the result
+_TRUSTS = np.linspace(0, 1, 26)
 _PROGRESS = 1.02  # a fitness this many times the best of two generations before is an advance
 _MOST_GENERATIONS = 25
 _FEWEST_REFLECTIONS = 200
@@ -69,7 +70,7 @@ class Improvement:
     @property
     def doubts(self) -> list[str]:
         """Each test that the map fails."""
-        confirmed = _is_confirmed(self.free_agreement, self.free_z)
+        confirmed = self.free_agreement >= _SOLVED_AGREEMENT and self.free_z >= _SOLVED_Z
         tests = {
             "the map does not predict the withheld phases well": not confirmed,
             "the figure of merit is low": self.mean_fom < _SOLVED_FOM,
@@ -117,7 +118,8 @@ def improve_phases(
         )
     evidence = PhaseEvidence.of(prior, start_hl, partial)
     withheld = _withhold(evidence, seed)
-    genome = _PhaseGenome(evidence.without_phases(withheld), options.solvent_fraction)
+    working = evidence.without(withheld)
+    genome = _PhaseGenome(working, options.solvent_fraction)
     engine = Engine(
         genome,
         genome.fitness,
@@ -146,9 +148,8 @@ def improve_phases(
             break
 
     final = genome.modified(evidence, best, engine.generator(population.generation, stream=1))
-    if not _is_confirmed(agreement, free_z):
-        final = _tempered(evidence, final, best["prediction"], withheld)
-    belief, rows = evidence.belief(final), slice(len(data))
+    trust = _trust(evidence, working.belief(best["prediction"]), withheld)
+    belief, rows = evidence.discounted(evidence.belief(final), trust), slice(len(data))
     first, second = (evidence.first + belief.concentration)[rows], evidence.second[rows]
     return Improvement(
         data.reflections,
@@ -191,20 +192,11 @@ def _free_agreement(
     return float(np.clip(agreement, -1, 1)), float(products.sum() / np.linalg.norm(products))
 
 
-def _is_confirmed(agreement: float, z_score: float) -> bool:
-    return agreement >= _SOLVED_AGREEMENT and z_score >= _SOLVED_Z
-
-
-def _tempered(
-    evidence: PhaseEvidence, final: Complexes, tested: Complexes, withheld: Bools
-) -> Complexes:
-    """`final`, shrunk if `tested` claimed more for the withheld phases than it achieved."""
-    weight = np.abs(evidence.start_centroid[withheld]) ** 2
-    claimed = np.abs(evidence.without_phases(withheld).belief(tested).centroid[withheld])
-    achieved = _free_agreement(evidence, tested, withheld)[0] * weight.sum()
-    standard_error = np.sqrt(weight.sum() / 2)
-    ratio = np.clip((achieved + standard_error) / max(weight @ claimed, 1e-9), 0, 1)
-    return evidence.partial + ratio * (final - evidence.partial)
+def _trust(evidence: PhaseEvidence, tested: Belief, withheld: Bools) -> float:
+    """The share of a prediction that the withheld reflections bear out: its posterior mean."""
+    trials = (evidence.discounted(tested, trust) for trust in _TRUSTS)
+    gains = np.array([trial.log_likelihood[withheld].sum() for trial in trials])
+    return float(np.average(_TRUSTS, weights=np.exp(gains - gains.max())))
 
 
 def _has_converged(generations: list[PhaseGeneration]) -> bool:
@@ -223,7 +215,7 @@ class _PhaseGenome:
     def __init__(self, evidence: PhaseEvidence, solvent_fraction: float | None) -> None:
         self._evidence, self._solvent_fraction = evidence, solvent_fraction
         self.modifier = Modifier(evidence.reflections)
-        self._null = evidence.belief(evidence.partial).log_likelihood
+        self._null = evidence.belief(evidence.partial).log_likelihood.sum()
         genes = [("solvent_fraction", float), ("radius", float)]
         self._dtype = np.dtype([("prediction", np.complex64, len(evidence.partial)), *genes])
 
@@ -273,7 +265,7 @@ class _PhaseGenome:
 
     def fitness(self, genomes: Genomes) -> Floats:
         beliefs = map(self._evidence.belief, genomes["prediction"])
-        return np.array([belief.log_likelihood for belief in beliefs]) - self._null
+        return np.array([belief.log_likelihood.sum() for belief in beliefs]) - self._null
 
     def describe(
         self, population: Population, n_measured: int, agreement: float

@@ -64,7 +64,7 @@ class Belief:
     centroid: Complexes  # FOM exp(i PHIB)
     mean: Complexes
     spread: Floats  # the posterior variance
-    log_likelihood: float
+    log_likelihood: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,8 +122,10 @@ class PhaseEvidence:
     def start_centroid(self) -> Complexes:
         return integrate_phase(self.first, self.second, self.centric_phases)[1]
 
-    def without_phases(self, rows: Bools) -> "PhaseEvidence":
-        return replace(self, first=self.first * ~rows, second=self.second * ~rows)
+    def without(self, rows: Bools) -> "PhaseEvidence":
+        """The same with these reflections as good as missing."""
+        kept = {name: getattr(self, name) * ~rows for name in ("first", "second", "d_obs")}
+        return replace(self, **kept)
 
     def smoothed(self, by_shell: Floats) -> Floats:
         """A value for each shell, interpolated to every reflection."""
@@ -139,6 +141,14 @@ class PhaseEvidence:
         step = np.clip(shells.sum(score) / (shells.sum(score**2) + 4), -1, 1)
         level = np.clip(level * np.exp(step), *_VARIANCE_RANGE)
         return self._belief_at(prediction, self.smoothed(level))
+
+    def discounted(self, belief: Belief, trust: float) -> Belief:
+        """The posterior if only this share of the prediction, the known part aside, is right."""
+        unknown = belief.prediction - self.partial
+        lost = (1 - trust**2) * self.smoothed(self.shells.mean(np.abs(unknown) ** 2))
+        return self._belief_at(
+            self.partial + trust * unknown, np.minimum(belief.variance + lost, 1)
+        )
 
     def _belief_at(self, prediction: Complexes, variance: Floats) -> Belief:
         e_obs, d_obs = self.e_obs, self.d_obs
@@ -156,7 +166,7 @@ class PhaseEvidence:
             centroid,
             prediction + gain * (e_obs * centroid - d_obs * prediction),
             variance * (1 - d_obs * gain) + (gain * e_obs) ** 2 * (1 - np.abs(centroid) ** 2),
-            float(np.sum(log_mean - self.nu * gaussian)),
+            log_mean - self.nu * gaussian,
         )
 
     def unbiased(self, belief: Belief) -> tuple[Complexes, Floats]:

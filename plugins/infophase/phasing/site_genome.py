@@ -15,6 +15,7 @@ from infophase.phasing.site_recycling import SiteFitter
 _NEWCOMERS = 0.6  # the share of children that mutation replaces with a fresh seed
 _DROPPED = 0.25  # the share of a child's sites that mutation removes
 _VOLUME_PER_SITE = 4000.0  # A^3 of the asymmetric unit: about 15 residues
+_SEEDS_TRIED, _FOUNDING_SITES = 4, 8
 MOST_SITES = 200
 
 
@@ -57,11 +58,14 @@ class SiteGenome:
         return self._aligner.find(self._factors(genomes), self._factors(one[None])).correlation
 
     def random(self, count: int, rng: Generator) -> Genomes:
+        """Each from the most promising of a few Patterson seeds."""
+        fitter = self._fitter
         genomes: Genomes = np.zeros(count, self._dtype)
         for genome in genomes:
-            self._store(genome, self._fitter.seed(rng))
+            settled = (fitter.settle(fitter.seed(rng)) for _ in range(_SEEDS_TRIED))
+            self._store(genome, fitter.pick(max(settled, key=fitter.llg), _FOUNDING_SITES))
         genomes["founder"] = rng.integers(2**62, size=count)
-        genomes["count"] = self._n_sites or self._most * 0.25 ** rng.random(count)
+        genomes["count"] = self._n_sites or self._most * 0.6 * 0.5 ** rng.random(count)
         return genomes
 
     def align(self, moving: Genomes, fixed: Genomes) -> Genomes:
@@ -100,9 +104,8 @@ class SiteGenome:
         """Dual-space recycling, then likelihood refinement without the sites that add little."""
         refined, fitter = genomes.copy(), self._fitter
         for genome in refined:
-            sites, gains = fitter.refine(
-                fitter.recycle(self.sites(genome), genome["count"], rng), 2
-            )
+            sites = fitter.pick(fitter.settle(self.sites(genome)), genome["count"])
+            sites, gains = fitter.refine(sites, 2)
             order = np.argsort(-gains, kind="stable")
             n_kept = max(1, np.count_nonzero(gains > self.site_cost))
             sites = fitter.refine(sites.select(order[:n_kept]), 1)[0]

@@ -16,16 +16,18 @@ from infophase.maps.peaks import Peaks, distances, find_peaks
 from infophase.maps.translation import SymmetryCopies, TranslationFunction
 from infophase.phasing.slab import SlabTransform
 
-_SAMPLING = 3.0  # grid points to d_min
+_SAMPLING = 2.6  # grid points to d_min
 _N_VECTORS = 60  # Patterson peaks that seeds are drawn from
 _SHORTEST_VECTOR = 4.0  # A
 _LEAST_VARIANCE = 0.1  # of a difference that the sites explain, as a share of its whole variance
 _STRONGEST = 16.0  # a squared, normalised difference counts for no more than this
-_VECTORS_TRIED = 2  # for each seed
-_N_CYCLES = 10
-_OMITTED = 0.17  # of the sites, in each cycle but the last two
-_ASSUMED_POWER = 0.6  # the share of the signal that the sites are taken to explain in recycling
+_SOFT_CYCLES, _PEAK_CYCLES = 36, 2
+_SOFT_POWER, _PEAK_POWER = 0.3, 0.6  # the share of the signal that a trial is taken to explain
+_THRESHOLD, _STEEPNESS = 3.7, 1.5  # a point this many r.m.s. high is as likely a site as not
+_DAMPING = 0.3
 _POINTS_PER_PEAK = 30
+_FEW_SITES = 3
+_N_PLACES = 5  # peaks of the translation function that a seed is drawn from
 _PLACES_PER_REFLECTION = 30  # distinguishable places and occupancies of one site
 
 
@@ -60,52 +62,64 @@ class SiteFitter:
         return float(cov[0, 1] / np.sqrt(max(cov[0, 0] * cov[1, 1], 1e-30)))
 
     def evidence(self, sites: Sites) -> float:
-        """The most, in nats, by which the first k sites beat the best that noise could give.
+        """The most, in nats, by which the leading sites beat the best that noise could give.
 
-        Among M trial structures, noise gives a gain of about ln M. Heavy tails give it more.
+        Among M trial structures, noise gives a gain of about ln M; heavy tails give it more. One
+        heavy site among many light ones can copy any Patterson function, so a long list is judged
+        without its heaviest.
         """
         parts = sites.occupancy.astype(np.float32)[:, None] * self.waves.each(sites)
-        gains = np.array([self.llg(factors) for factors in np.cumsum(parts, axis=0)])
         places = _PLACES_PER_REFLECTION * len(self.reflections)
         log_trials = np.cumsum(np.log(places / np.arange(1, len(sites) + 1)))
-        return float(np.max(gains - log_trials * max(1, self._squared.var() / 2)))
+        chance = log_trials * max(1, self._squared.var() / 2)
+        lists = parts[:_FEW_SITES], np.delete(parts, sites.occupancy.argmax(), axis=0)
+        return max(
+            self.llg(factors) - float(chance[k])
+            for some in lists
+            for k, factors in enumerate(np.cumsum(some, axis=0))
+        )
 
     def seed(self, rng: Generator) -> Sites:
-        """Two sites a Patterson vector apart: the best of a few that translation functions give."""
+        """Two sites a Patterson vector apart, where the translation function puts them."""
         vectors = self._patterson_vectors
         copies, search, terms = self._translation
-        trials = []
-        for vector in vectors[(len(vectors) * rng.random(_VECTORS_TRIED) ** 2).astype(int)]:
-            pair = copies.point + copies.shifted(copies.point, vector)
-            places = search.peaks(terms, pair, 3)
-            for place in places.fractional:
-                fractional = np.array([place, place + vector])
-                trials.append(self.sites(fractional, 0.25 / self._n_coincident(fractional)))
-        scores = np.array([self.llg(self.waves.total(trial)) for trial in trials])
-        return trials[np.argmax(scores + scores.std() * rng.gumbel(size=len(scores)) / 2)]
+        vector = vectors[int(len(vectors) * rng.random() ** 2)]
+        pair = copies.point + copies.shifted(copies.point, vector)
+        places = search.peaks(terms, pair, _N_PLACES).fractional
+        place = places[int(len(places) * rng.random() ** 2)]
+        fractional = np.array([place, place + vector])
+        return self.sites(fractional, 1 / self._n_coincident(fractional))
 
     def sites(self, fractional: Floats, occupancy: Floats) -> Sites:
         return Sites(self.symmetry, fractional, occupancy, np.zeros(len(occupancy)))
 
-    def recycle(self, sites: Sites, count: int, rng: Generator) -> Sites:
-        """Alternate between a map and its `count` highest peaks, omitting some at random.
+    def settle(self, sites: Sites) -> Complexes:
+        """Dual-space recycling of every point's chance of being a site.
 
-        The map is one Newton step of the likelihood in the occupancy of every point.
+        Each cycle takes the input's own share out of the new map, as in approximate message
+        passing (Donoho, Maleki & Montanari 2009), so a wrong site does not confirm itself.
         """
-        for cycle in range(_N_CYCLES):
-            factors = self.waves.total(sites)
-            factors *= self._to_assumed_power(factors)
-            relative = self.weight / self._variance(factors)
-            gradient = relative * (self._squared * relative / self.weight - 1)
-            curvature = np.sum((relative * np.abs(factors)) ** 2) / np.sum(self.weight**2)
-            coefficients = (gradient + _ASSUMED_POWER * curvature * self.weight**2) * factors
-            peaks = self._peaks(self._transform.to_map(coefficients), min(count, 2 * len(sites)))
+        factors = _scaled(self.waves.total(sites), _SOFT_POWER)
+        for _ in range(_SOFT_CYCLES):
+            coefficients = self._newton_step(factors)
+            density = self._transform.to_map(coefficients)
+            gain = _STEEPNESS / density.std()
+            chance = np.tanh(gain * density - _STEEPNESS * _THRESHOLD)
+            own_share = gain * (1 - chance @ chance / len(chance))
+            new = self._transform.to_coefficients(chance) - own_share * coefficients
+            blend = _DAMPING * factors + (1 - _DAMPING) * _scaled(new, _SOFT_POWER)
+            factors = _scaled(blend, _SOFT_POWER)
+        return factors
+
+    def pick(self, factors: Complexes, count: int) -> Sites:
+        """Dual-space recycling of the `count` highest peaks."""
+        for _ in range(_PEAK_CYCLES):
+            peaks = self._peaks(self._transform.to_map(self._newton_step(factors)), count)
             occupancy = peaks.height / self._n_coincident(peaks.fractional)
-            sites = self.sites(peaks.fractional, occupancy)
-            if cycle < _N_CYCLES - 2:
-                sites = sites.select(rng.permutation(len(sites))[int(_OMITTED * len(sites)) :])
-        scale = self._to_assumed_power(self.waves.total(sites))
-        return replace(sites, occupancy=scale * sites.occupancy)
+            factors = self.waves.total(self.sites(peaks.fractional, occupancy))
+            occupancy *= np.sqrt(_PEAK_POWER / _power(factors))
+            factors = _scaled(factors, _PEAK_POWER)
+        return self.sites(peaks.fractional, occupancy)
 
     def refine(self, sites: Sites, n_steps: int) -> tuple[Sites, Floats]:
         """Fisher scoring of positions and occupancies; also each site's own gain, estimated."""
@@ -132,9 +146,12 @@ class SiteFitter:
         power = factors.real**2 + factors.imag**2
         return np.maximum(1 - self.weight * power.mean(), _LEAST_VARIANCE) + self.weight * power
 
-    @staticmethod
-    def _to_assumed_power(factors: Complexes) -> float:
-        return float(np.sqrt(_ASSUMED_POWER / np.mean(np.abs(factors) ** 2)))
+    def _newton_step(self, factors: Complexes) -> Complexes:
+        """Map coefficients for one Newton step of the likelihood in every point's occupancy."""
+        variance, squared_weight = self._variance(factors), self.weight**2
+        gradient = self.weight * (self._squared - variance) / variance**2
+        curvature = squared_weight @ np.abs(factors / variance) ** 2 / squared_weight.sum()
+        return (gradient + curvature * squared_weight) * factors
 
     def _peaks(self, density: Floats, count: int) -> Peaks:
         """The highest points that are well apart, each moved to the centroid of its peak's top."""
@@ -183,3 +200,11 @@ class SiteFitter:
         rows = np.argsort(-np.abs(terms), kind="stable")[: len(terms) // 4]
         copies = SymmetryCopies(self.reflections.select(rows))
         return copies, TranslationFunction(copies, beside_fixed=False, sampling=3.0), terms[rows]
+
+
+def _power(factors: Complexes) -> float:
+    return float(np.vdot(factors, factors).real) / len(factors) + 1e-30
+
+
+def _scaled(factors: Complexes, power: float) -> Complexes:
+    return factors * (power / _power(factors)) ** 0.5
