@@ -51,7 +51,7 @@ def test_phases_improve_with_honest_figures_of_merit(solvent, concentration):
     result = improve_phases(made.data, made.prior, noisy_phases(made, concentration))
     correlation, cosine = against_truth(result.reflections, result.coefficients, true_factors(made))
     assert result.solved
-    assert result.start_fom.mean() < 0.65
+    assert result.start_fom.mean() < result.mean_fom - 0.1
     assert correlation > 0.88
     assert result.mean_fom == pytest.approx(cosine, abs=0.07)
     assert result.solvent_fraction == pytest.approx(solvent, abs=0.1)

@@ -35,6 +35,7 @@ class Differences(Rows):
     signal: Floats  # the expected square of the true difference
     scale: Floats  # what the normalisation does to a point scatterer
     b_factor: float  # of the sites, from the fall-off of the signal
+    anomalous: bool  # or else isomorphous
     significant: bool  # the differences need a signal to explain them
 
     def __len__(self) -> int:
@@ -70,7 +71,7 @@ def anomalous_differences(data: Intensities, prior: Prior) -> Differences:
         raise InfophaseError(
             "I(+) equals I(-) throughout: merge again, keeping Friedel mates apart."
         )
-    return _differences(prior, rows, data.plus.select(rows), data.minus.select(rows))
+    return _differences(prior, rows, data.plus.select(rows), data.minus.select(rows), True)
 
 
 def isomorphous_differences(
@@ -88,7 +89,7 @@ def isomorphous_differences(
     scale = prior.expected[rows] / theirs.expected[partner] * ratio[shells.index] ** 2
     first = Measured(scale * derivative.intensity[partner], scale * derivative.sigma[partner])
     second = Measured(native.intensity[rows], native.sigma[rows])
-    return _differences(prior, rows, first, second)
+    return _differences(prior, rows, first, second, False)
 
 
 def point_scale(prior: Prior) -> Floats:
@@ -108,7 +109,9 @@ def _require_enough(count: int) -> None:
         )
 
 
-def _differences(prior: Prior, rows: Ints, first: Measured, second: Measured) -> Differences:
+def _differences(
+    prior: Prior, rows: Ints, first: Measured, second: Measured, anomalous: bool
+) -> Differences:
     """The difference of intensities over the sum of amplitudes, which no prior shrinks."""
     _require_enough(len(rows))
     reflections, expected = prior.data.reflections.select(rows), prior.expected[rows]
@@ -132,7 +135,9 @@ def _differences(prior: Prior, rows: Ints, first: Measured, second: Measured) ->
     gain = kept @ (np.log(alone / (noise + signal)) + value**2 * (1 / alone - 1 / (noise + signal)))
     significant = bool(gain / 2 > _SIGNIFICANT or np.median(alone / variance) > 2)
     kept = value**2 <= _ROGUE**2 * (noise + signal)
-    result = Differences(reflections, rows, value, noise, signal, scale, b_factor, significant)
+    result = Differences(
+        reflections, rows, value, noise, signal, scale, b_factor, anomalous, significant
+    )
     result = result.select(kept)
     level = result.shells.mean(result.value**2 / (result.noise + result.signal))
     level = np.maximum(level, 0.1)[result.shells.index]
