@@ -141,6 +141,13 @@ def test_a_second_file_is_indexed_like_the_first(matrix):
     assert ("kept as indexed" if np.trace(matrix) == 3 else "reindexed as") in source.notes[-1]
 
 
+def test_the_file_with_free_flags_is_named():
+    plain = write_xds("a", SAMPLE)
+    flagged = write(COLUMNS | {"FreeR_flag I": np.abs(HKL).sum(axis=1) % 10})
+    assert read_observations(plain).flagged is None
+    assert read_observations([plain, flagged]).flagged == flagged
+
+
 def test_files_that_cannot_be_joined():
     first, other = write_xds("a", SAMPLE), write_xds("b", unmerged_sample(TRIGONAL))
     with pytest.raises(InfophaseError, match=r"^b: its symmetry .* is not that of a"):

@@ -2,6 +2,7 @@
 
 import gzip
 import importlib
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -34,8 +35,16 @@ ARGUMENTS = {
     "info_gain": [],
     "llg": ["model.pdb"],
     "anomalous": [],
+    "ga_phase": ["max_generations=1", "max_minutes=0.002", "nproc=1"],
+    "sad": ["element=Se", "n_sites=2", "solvent_fraction=0.5", "max_minutes=0.002", "nproc=1"],
 }
-OWN_COLUMN = {"info_gain": "INFO", "llg": "LLGI", "anomalous": "DANO"}
+OWN_COLUMN = {
+    "info_gain": "INFO",
+    "llg": "LLGI",
+    "anomalous": "DANO",
+    "ga_phase": "FOM",
+    "sad": "FOM",
+}
 SCORES = {
     "info_gain": lambda summary: summary["total_bits"],
     "llg": lambda summary: summary["scores"][0]["llgi"],
@@ -82,7 +91,7 @@ def symmetry_arguments(sample):
 
 
 def with_mates(sample):
-    """Columns that every program for merged data can use."""
+    """Friedel mates that differ by noise alone."""
     difference = np.random.default_rng(1).normal(0, np.abs(sample.sigma)) * ~sample.centric
     sigma = sample.sigma * np.sqrt(2 - sample.centric)
     plus, minus = sample.intensity + difference, sample.intensity - difference
@@ -92,7 +101,7 @@ def with_mates(sample):
 def write_for(program, sample, path="data"):
     """The sample in a form that the program takes."""
     if program != "anomalous":
-        return write_merged_mtz(path, sample, **with_mates(sample))
+        return write_merged_mtz(path, sample, **(with_mates(sample) if program == "sad" else {}))
     rng = np.random.default_rng(0)
     rows = sample.rows(np.repeat(np.arange(len(sample.hkl)), 4)).shuffled()
     intensity = rows.intensity + rng.normal(0, rows.sigma)
@@ -159,7 +168,7 @@ def test_untidy_rows_and_the_users_columns_are_kept_and_a_rerun_works(program):
         np.r_[tidy.sigma[0], -1, tidy.sigma[2:], extra.sigma],
     )
     label, flags = OWN_COLUMN[program], np.arange(N + 3) % 20
-    more = with_mates(rows) | {"FREE I": flags, f"{label} R": flags}
+    more = (with_mates(rows) if program == "sad" else {}) | {"FREE I": flags, f"{label} R": flags}
     before = read_columns(write_merged_mtz("data.mtz", rows, **more))
     summary = run(program, "data.mtz")
     reasons = ["origin", "systematically_absent", "missing_value", "sigma_not_positive"]
@@ -168,7 +177,9 @@ def test_untidy_rows_and_the_users_columns_are_kept_and_a_rerun_works(program):
     assert_array_equal([after[name] for name in before], list(before.values()))
     assert f"{label}_infophase" in after and f"{label}_infophase" in Path("out.log").read_text()
     run(program, "out.mtz", prefix="again")
-    assert list(read_columns("again.mtz")) == list(after)
+    again = read_columns("again.mtz")
+    assert set(after) <= set(again)
+    assert [name for name in again if "_infophase" in name] == [f"{label}_infophase"]
 
 
 @every_program
@@ -224,8 +235,10 @@ def test_awkward_data_give_finite_results(program, case):
     elif case == "atomic":
         model, sample = crystal(Symmetry((11.0, 13.0, 16.0, 90.0, 90.0, 90.0), "P 21 21 21"), 0.7)
         write_model(Path("model.pdb"), model)
-    run(program, write_for(program, sample))
-    assert_own_column_is_finite(program)
+    too_few = (program, case) == ("sad", "forty")
+    with pytest.raises(Sorry, match="Only 40 reflections") if too_few else nullcontext():
+        run(program, write_for(program, sample))
+        assert_own_column_is_finite(program)
 
 
 def test_one_hugely_negative_intensity_has_no_bits_and_leaves_its_neighbours_alone():
@@ -249,6 +262,30 @@ def test_the_scale_does_not_matter(program):
         sigma = np.maximum(columns["SIGDANO"], 1e-30) if program == "anomalous" else 1
         answers.append(columns[OWN_COLUMN[program]] / sigma)
     assert_allclose(answers, [answers[1]] * 3, atol=5e-3)
+
+
+@pytest.mark.parametrize("case", ["no cell", "hydrogens", "anisou", "mmcif"])
+def test_ordinary_models_score_as_the_plain_one(case):
+    import gemmi
+
+    expected = score("llg", write_merged_mtz("data", SAMPLE))
+    structure = gemmi.read_structure("model.pdb")
+    if case == "anisou":
+        for site in structure[0].all():
+            site.atom.aniso = gemmi.SMat33f(*[site.atom.b_iso / (8 * np.pi**2)] * 3, 0, 0, 0)
+    elif case == "hydrogens":
+        residue = structure[0][0][0]
+        hydrogen = residue[0].clone()
+        hydrogen.name, hydrogen.element = "H", gemmi.Element("H")
+        residue.add_atom(hydrogen)
+    text = (
+        structure.make_mmcif_document().as_string()
+        if case == "mmcif"
+        else structure.make_pdb_string()
+    )
+    lines = [line for line in text.splitlines() if case != "no cell" or line[:6] != "CRYST1"]
+    Path("model.pdb").write_bytes(gzip.compress("\r\n".join(lines).encode()))
+    assert score("llg", "data") == pytest.approx(expected, rel=0.01)
 
 
 def test_a_second_sweep_and_a_free_set_indexed_the_other_way():

@@ -45,6 +45,7 @@ class UnmergedInput:
     rejected: dict[str, int]
     warnings: list[Notice]
     notes: list[str]
+    flagged: Path | None = None  # the first file that has free flags
 
 
 def usable_rows(

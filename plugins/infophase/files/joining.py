@@ -25,6 +25,7 @@ def joined(parts: list[UnmergedInput]) -> UnmergedInput:
         dict(sum((Counter(part.rejected) for part in parts), Counter())),
         list(dict.fromkeys(warning for part in parts for warning in part.warnings)),
         [one_line(f"{part.paths[0].name}: {note}") for part in parts for note in part.notes],
+        next((part.flagged for part in parts if part.flagged), None),
     )
 
 
@@ -50,7 +51,13 @@ def matched(part: UnmergedInput, first: UnmergedInput) -> UnmergedInput:
         notes.append(f"Compared with {first.paths[0].name} and {choice.describe()}.")
     absent = symmetry.is_absent(own.hkl)
     rejected = Counter(part.rejected) + Counter(systematically_absent=int(absent.sum()))
-    return UnmergedInput(part.paths, own.select(~absent), dict(rejected), warnings, notes)
+    return replace(
+        part,
+        observations=own.select(~absent),
+        rejected=dict(rejected),
+        warnings=warnings,
+        notes=notes,
+    )
 
 
 def _concatenated(parts: list[Observations]) -> Observations:

@@ -14,7 +14,7 @@ from infophase.files.access import FileError, naming, one_line
 from infophase.files.cleaning import MergedInput, UnmergedInput, clean_merged, clean_observations
 from infophase.files.columns import ColumnSet, choose_columns, column_sets, without_sigmas
 from infophase.files.formats import file_format, kind_of
-from infophase.files.free_flags import free_column, free_rows, with_shared_flags
+from infophase.files.free_flags import flag_column, free_column, free_rows, with_shared_flags
 from infophase.files.joining import joined, matched
 from infophase.files.limits import check_row_count
 from infophase.files.mmcif_reader import read_mmcif
@@ -138,7 +138,9 @@ def observations_of(tables: list[Table], path: Path, options: ReadOptions) -> Un
     observations, _, rejected = clean_observations(chosen, options)
     _check_friedel_signs(observations)
     notes = [_describe_choice(chosen, unmerged), *chosen.table.notes]
-    return UnmergedInput([path], observations, rejected, warnings + chosen.table.warnings, notes)
+    warnings += chosen.table.warnings
+    flagged = path if any(map(flag_column, tables)) else None
+    return UnmergedInput([path], observations, rejected, warnings, notes, flagged)
 
 
 def _check_friedel_signs(observations: Observations) -> None:
