@@ -157,6 +157,15 @@ def test_a_model_indexed_the_other_way_gives_the_map_and_the_test_set_is_inherit
     assert (ours.free == native.free[native.reflections.find(ours.reflections.hkl)]).all()
 
 
+def test_the_inputs_own_test_set_is_carried(crystal):
+    mtz = gemmi.read_mtz_file(f"{crystal}.mtz")
+    mtz.add_column("FreeR_flag", "I").array[:] = mtz.array[:, :3] @ [1, 3, 7] % 20
+    mtz.write_to_file("flagged.mtz")
+    run("flagged.mtz")
+    data = read_intensities("x.mtz").data
+    assert (data.free == (data.reflections.hkl @ [1, 3, 7] % 20 == 0)).all()
+
+
 def test_inverse_beam_halves_in_two_files():
     truth = make("both", "geometry=inverse_beam", "n_crystals=1", "rotation=120").summary
     lines = Path("both.HKL").read_text().splitlines(keepends=True)

@@ -12,6 +12,7 @@ from infophase.anomalous.published_likelihood import log_bivariate, log_univaria
 from infophase.core.arrays import Floats, Ints
 from infophase.core.reflections import Measured
 
+FEWEST_DRAWN = 8  # reflections in a shell
 _GRID = 120
 _GRID_REACH = 5.0  # standard deviations
 
@@ -38,7 +39,7 @@ def correlations_by_pairing(result: AnomalousResult) -> dict[str, Measured]:
             sums = sum_pairs(
                 result.observations, result.reduction, pairs.select(pairs.kind == number)
             )
-            curve = sums.correlation_by_shell(result.shells)
+            curve = sums.correlation_by_shell(result.shells, FEWEST_DRAWN)
             if np.isfinite(curve.value).any():
                 curves[KINDS[number]] = curve
     return curves

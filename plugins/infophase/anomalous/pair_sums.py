@@ -29,11 +29,15 @@ class PairSums(Rows):
         scatter = np.column_stack([total(plus * plus), total(minus * minus)])
         return cls(n, mean.T, scatter, total(plus * minus))
 
-    def correlation_by_shell(self, shells: Shells) -> Measured:
-        """Fig. 4 of Garcia-Bonete & Katona (2019): the mean and standard deviation of Pearson's
-        coefficient over the reflections that have more than five pairs. NaN if none has."""
+    def correlation_by_shell(self, shells: Shells, fewest: int = 1) -> Measured:
+        """Fig. 4 of Garcia-Bonete & Katona (2019).
+
+        The mean and standard deviation of Pearson's coefficient over the reflections that have more
+        than five pairs; NaN in a shell that has under `fewest` of them.
+        """
         norm = np.sqrt(self.scatter[:, 0] * self.scatter[:, 1])
         enough = (self.n >= _FEWEST_FOR_CORRELATION) & (norm > 0)
         correlation = self.product / np.where(enough, norm, 1)
+        enough &= (shells.count(enough) >= fewest)[shells.index]
         mean = shells.mean(correlation, enough)
         return Measured(mean, np.sqrt(shells.mean((correlation - mean[shells.index]) ** 2, enough)))

@@ -56,7 +56,7 @@ class Program(BaseProgram):
             shown = anomalous_inputs.find_reflections(result, params.show_reflections)
         notes, said = [*source.notes], {warning.code for warning in source.warnings}
         warnings = [*source.warnings, *(new for new in result.warnings if new.code not in said)]
-        reference = params.free_flags and Path(params.free_flags)
+        reference = Path(params.free_flags) if params.free_flags else source.flagged
         if free := anomalous_inputs.free_set(result, reference, params.free_fraction, params.seed):
             result = replace(result, intensities=replace(result.intensities, free=free.free))
             notes, warnings = notes + free.notes, warnings + free.warnings

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from infophase.anomalous.diagnostics import FEWEST_DRAWN
 from infophase.anomalous.estimation import AnomalousResult
 from infophase.anomalous.geometry import sweep_limits
 from infophase.anomalous.pairing import KINDS
@@ -105,14 +106,14 @@ def _pairing(result: AnomalousResult, rejected: Mapping[str, int]) -> Section:
             ("observations", ",d", np.bincount(observations.sweep)),
         ]
         items.append(Table(columns))
-    if np.isfinite(result.pair_correlation.value).any():
+    if np.isfinite(result.pair_sums.correlation_by_shell(result.shells, FEWEST_DRAWN).value).any():
         caption = (
             "The correlation of I(+) with I(-) over a reflection's pairs: its mean and standard "
             "deviation among the reflections that have more than five."
         )
         items.append(Plot(caption, partial(anomalous_plots.pair_correlations, result)))
     else:
-        items.append("No reflection has more than five pairs, so there is no pair correlation.")
+        items.append("Too few reflections have more than five pairs to draw their correlation.")
     return Section("Pairing", items)
 
 

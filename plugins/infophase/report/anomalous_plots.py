@@ -40,7 +40,7 @@ def signal(result: AnomalousResult, figure: "Figure") -> None:
             axes.axvline(found.d_min**-2, color=ORANGE, linewidth=1, label="useful limit")
         resolution_axis(axes, shells.edges[-1])
     if found.d_min:
-        size.legend(loc="upper center")
+        size.legend(loc="lower left", bbox_to_anchor=(0, 0.97))
 
 
 def pair_correlations(result: AnomalousResult, figure: "Figure") -> None:
@@ -52,9 +52,9 @@ def pair_correlations(result: AnomalousResult, figure: "Figure") -> None:
             place, curve.value, curve.sigma, fmt=".-", elinewidth=0.6, label=KIND_NAMES[kind]
         )
     axes.axhline(0, color=GREY, linewidth=1)
-    axes.set(ylabel="pair correlation", ylim=(-0.8, 1.1))
+    axes.set(ylabel="pair correlation", ylim=(-0.6, 1.1))
     resolution_axis(axes, shells.edges[-1])
-    axes.legend(loc="lower left", ncols=3)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 0.97), ncols=4)
 
 
 def posteriors(result: AnomalousResult, shown: Ints, figure: "Figure") -> None:

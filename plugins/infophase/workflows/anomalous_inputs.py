@@ -101,9 +101,9 @@ def find_reflections(result: AnomalousResult, indices: Sequence[Sequence[int] | 
 def free_set(
     result: AnomalousResult, reference: Path | None, fraction: float, seed: int
 ) -> FreeSet | None:
-    if reference:
-        return inherit_free_set(reference, result.intensities, seed)
-    return new_free_set(result.intensities.reflections, fraction, seed) if fraction else None
+    if fraction:
+        return new_free_set(result.intensities.reflections, fraction, seed)
+    return inherit_free_set(reference, result.intensities, seed) if reference else None
 
 
 def map_with_model(result: AnomalousResult, model: Model) -> tuple["AnomalousMap", list[str]]:
