@@ -86,6 +86,13 @@ def test_wrong_phases_are_not_solved():
     assert result.mean_fom < result.start_fom.mean() + 0.1
 
 
+def test_the_phases_of_another_structure_are_not_solved():
+    made, other = crystal(n_sites=0, solvent=0.55), crystal(n_sites=0, solvent=0.55, seed=1)
+    result = improve_phases(made.data, made.prior, noisy_phases(other, 5.0))
+    assert result.free_z > 4  # they do predict one another
+    assert not result.solved
+
+
 def test_the_negative_of_a_map_is_not_solved():
     made = crystal(n_sites=0, solvent=0.75)
     result = improve_phases(made.data, made.prior, -noisy_phases(made, 2.0))

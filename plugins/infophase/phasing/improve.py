@@ -2,30 +2,27 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.random import Generator
 
 from infophase.core.arrays import Bools, Complexes, Floats
 from infophase.core.errors import InfophaseError
 from infophase.core.reflections import Intensities, Reflections
-from infophase.phasing.engine import Engine, Genomes, Population, keep_fittest
-from infophase.phasing.modification import Modifier
+from infophase.phasing.engine import Engine, Population, keep_fittest
 from infophase.phasing.phase_evidence import Belief, PhaseEvidence
+from infophase.phasing.phase_genome import PhaseGeneration, PhaseGenome
 from infophase.wilson.prior import Prior
 
 _POPULATION, _CHILDREN, _TOURNAMENT = 4, 2, 3
-_N_CYCLES = 5  # of density modification, for each child
-_FOUNDERS_SOLVENT = (0.35, 0.75)  # the range that the founders span, if it is not given
-_SOLVENT_RANGE = (0.1, 0.92)
-_RADIUS_RANGE = (2.0, 8.0)  # A
 _WITHHELD, _WITHHELD_RANGE = 0.08, (250, 2000)  # reflections kept back to test the result
 _TRUSTS = np.linspace(0, 1, 26)
 _PROGRESS = 1.02  # a fitness this many times the best of two generations before is an advance
 _MOST_GENERATIONS = 25
 _FEWEST_REFLECTIONS = 200
 _SOLVED_FOM, _SOLVED_AGREEMENT, _SOLVED_Z, _SOLVED_SKEWNESS = 0.55, 0.5, 4.0, 0.1
+_ECHO = 1.15  # a little above 1, as figures of merit are often too modest
+_SOLVED_LLG = 5.0  # the phases of a wrong model predict one another, but not the amplitudes
 
 
 @dataclass(frozen=True)
@@ -33,17 +30,6 @@ class ImproveOptions:
     solvent_fraction: float | None = None  # None to estimate it
     max_seconds: float = 600.0
     max_generations: int | None = None
-
-
-@dataclass(frozen=True)
-class PhaseGeneration:
-    generation: int
-    best_fitness: float  # nats
-    mean_fitness: float
-    diversity: float  # one less the mean correlation with the fittest
-    solvent_fraction: float  # of the fittest, as is the rest
-    mean_fom: float
-    free_agreement: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +46,7 @@ class Improvement:
     llg: float  # nats gained by the map's prediction of the data
     free_agreement: float  # the mean cosine of the predicted phases' error, from withheld ones
     free_z: float  # the same over its standard error
+    free_llg: float  # nats gained in predicting the withheld amplitudes
     skewness: float
     generations: list[PhaseGeneration]
 
@@ -72,7 +59,9 @@ class Improvement:
         """Each test that the map fails."""
         confirmed = self.free_agreement >= _SOLVED_AGREEMENT and self.free_z >= _SOLVED_Z
         tests = {
-            "the map does not predict the withheld phases well": not confirmed,
+            "withheld phases are poorly predicted": not confirmed,
+            "withheld amplitudes are poorly predicted": self.free_llg < _SOLVED_LLG,
+            "the map echoes the starting phases' errors": _echoes(self.free_agreement, self.free_z),
             "the figure of merit is low": self.mean_fom < _SOLVED_FOM,
             "the density is not skewed as a protein's is": self.skewness < _SOLVED_SKEWNESS,
         }
@@ -86,7 +75,7 @@ class Improvement:
     def verdict(self) -> str:
         figures = (
             f"mean FOM {self.mean_fom:.2f}, agreement with withheld phases "
-            f"{self.free_agreement:.2f} at {self.free_z:.0f} sigma"
+            f"{self.free_agreement:.2f} at {self.free_z:.1f} sigma"
         )
         if self.solved:
             return f"Solved: the map should be interpretable ({figures})."
@@ -119,7 +108,7 @@ def improve_phases(
     evidence = PhaseEvidence.of(prior, start_hl, partial)
     withheld = _withhold(evidence, seed)
     working = evidence.without(withheld)
-    genome = _PhaseGenome(working, options.solvent_fraction)
+    genome = PhaseGenome(working, options.solvent_fraction)
     engine = Engine(
         genome,
         genome.fitness,
@@ -148,7 +137,9 @@ def improve_phases(
             break
 
     final = genome.modified(evidence, best, engine.generator(population.generation, stream=1))
-    trust = _trust(evidence, working.belief(best["prediction"]), withheld)
+    trust, free_llg = _trust(evidence, working.belief(best["prediction"]), withheld)
+    if _echoes(agreement, free_z):
+        trust /= agreement**2
     belief, rows = evidence.discounted(evidence.belief(final), trust), slice(len(data))
     first, second = (evidence.first + belief.concentration)[rows], evidence.second[rows]
     return Improvement(
@@ -162,6 +153,7 @@ def improve_phases(
         generations[-1].best_fitness,
         agreement,
         free_z,
+        free_llg,
         genome.modifier.skewness(evidence, belief.mean),
         generations,
     )
@@ -189,14 +181,31 @@ def _free_agreement(
     if not products.any():
         return 0.0, 0.0
     agreement = products.sum() / np.sum(np.abs(centroid) ** 2)
-    return float(np.clip(agreement, -1, 1)), float(products.sum() / np.linalg.norm(products))
+    return float(agreement), float(products.sum() / np.linalg.norm(products))
 
 
-def _trust(evidence: PhaseEvidence, tested: Belief, withheld: Bools) -> float:
-    """The share of a prediction that the withheld reflections bear out: its posterior mean."""
-    trials = (evidence.discounted(tested, trust) for trust in _TRUSTS)
-    gains = np.array([trial.log_likelihood[withheld].sum() for trial in trials])
-    return float(np.average(_TRUSTS, weights=np.exp(gains - gains.max())))
+def _echoes(agreement: float, z_score: float) -> bool:
+    """No cosine exceeds 1: so high an agreement means errors in common with the starting phases."""
+    return z_score > _SOLVED_Z and agreement * (1 - 2 / z_score) > _ECHO
+
+
+def _trust(evidence: PhaseEvidence, tested: Belief, withheld: Bools) -> tuple[float, float]:
+    """The share of a prediction that withheld reflections bear out, and their amplitudes' gain.
+
+    Starting phases may share their errors, as a model's do. The amplitudes alone set a ceiling.
+    """
+
+    def posterior(known: PhaseEvidence) -> tuple[float, float, float]:
+        trials = (known.discounted(tested, trust) for trust in _TRUSTS)
+        gains = np.array([trial.log_likelihood[withheld].sum() for trial in trials])
+        weights = np.exp(gains - gains.max())
+        mean = np.average(_TRUSTS, weights=weights)
+        spread = np.sqrt(np.average((_TRUSTS - mean) ** 2, weights=weights))
+        return float(mean), float(spread), float(gains.max() - gains[0])
+
+    unphased = replace(evidence, first=0 * evidence.first, second=0 * evidence.second)
+    mean, spread, gain = posterior(unphased)
+    return min(posterior(evidence)[0], mean + spread), gain
 
 
 def _has_converged(generations: list[PhaseGeneration]) -> bool:
@@ -204,81 +213,3 @@ def _has_converged(generations: list[PhaseGeneration]) -> bool:
         len(generations) > 3
         and generations[-1].best_fitness < _PROGRESS * generations[-3].best_fitness + 1
     )
-
-
-class _PhaseGenome:
-    """An individual is a prediction of every structure factor, and the envelope that made it.
-
-    The starting phases fix the origin and the hand, so there is nothing to align.
-    """
-
-    def __init__(self, evidence: PhaseEvidence, solvent_fraction: float | None) -> None:
-        self._evidence, self._solvent_fraction = evidence, solvent_fraction
-        self.modifier = Modifier(evidence.reflections)
-        self._null = evidence.belief(evidence.partial).log_likelihood.sum()
-        genes = [("solvent_fraction", float), ("radius", float)]
-        self._dtype = np.dtype([("prediction", np.complex64, len(evidence.partial)), *genes])
-
-    def random(self, count: int, rng: Generator) -> Genomes:
-        genomes = np.zeros(count, self._dtype)
-        genomes["prediction"] = self._evidence.partial
-        genomes["solvent_fraction"] = self._solvent_fraction or np.linspace(
-            *_FOUNDERS_SOLVENT, count
-        )
-        usual = max(3.5, 1.3 * self._evidence.reflections.d_spacing.min())
-        genomes["radius"] = usual * np.exp(0.1 * rng.normal(size=count))
-        return genomes
-
-    def align(self, moving: Genomes, fixed: Genomes) -> Genomes:
-        return moving
-
-    def cross(self, first: Genomes, second: Genomes, rng: Generator) -> Genomes:
-        """A blend that leans to the fitter parent."""
-        children, share = first.copy(), rng.uniform(0, 0.5, len(first))
-        for gene in self._dtype.names or ():
-            children[gene] += (share * (second[gene] - first[gene]).T).T
-        return children
-
-    def mutate(self, genomes: Genomes, rng: Generator) -> Genomes:
-        """Change the envelope, with successive children on opposite sides of their parents."""
-        mutants, side = genomes.copy(), (-1) ** np.arange(len(genomes))
-        radius = mutants["radius"] * np.exp(rng.normal(-0.08, 0.15, len(mutants)))
-        mutants["radius"] = np.clip(radius, *_RADIUS_RANGE)
-        if self._solvent_fraction is None:
-            moved = mutants["solvent_fraction"] + side * rng.uniform(0.01, 0.07, len(mutants))
-            mutants["solvent_fraction"] = np.clip(moved, *_SOLVENT_RANGE)
-        return mutants
-
-    def refine(self, genomes: Genomes, rng: Generator) -> Genomes:
-        refined = genomes.copy()
-        for genome in refined:
-            genome["prediction"] = self.modified(self._evidence, genome, rng)
-        return refined
-
-    def modified(self, evidence: PhaseEvidence, genome: Genomes, rng: Generator) -> Complexes:
-        """The individual's prediction after some cycles of density modification."""
-        prediction = genome["prediction"]
-        envelope = float(genome["solvent_fraction"]), float(genome["radius"])
-        for _ in range(_N_CYCLES):
-            prediction = self.modifier.cycle(evidence, prediction, *envelope, rng)
-        return prediction
-
-    def fitness(self, genomes: Genomes) -> Floats:
-        beliefs = map(self._evidence.belief, genomes["prediction"])
-        return np.array([belief.log_likelihood.sum() for belief in beliefs]) - self._null
-
-    def describe(
-        self, population: Population, n_measured: int, agreement: float
-    ) -> PhaseGeneration:
-        predictions = population.genomes["prediction"]
-        unit = predictions / np.linalg.norm(predictions, axis=1)[:, None]
-        centroid = self._evidence.belief(predictions[population.best]).centroid
-        return PhaseGeneration(
-            population.generation,
-            float(population.fitness.max()),
-            float(population.fitness.mean()),
-            float(1 - (unit @ unit[population.best].conj()).real.mean()),
-            float(population.genomes["solvent_fraction"][population.best]),
-            float(np.abs(centroid[:n_measured]).mean()),
-            agreement,
-        )

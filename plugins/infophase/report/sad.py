@@ -97,6 +97,7 @@ def _hand_section(solution: SadSolution) -> Section:
         ("FOM", ".2f", figures("mean_fom")),
         ("agreement", ".2f", figures("free_agreement")),
         ("Z", ".1f", figures("free_z")),
+        ("free LLG", ".0f", figures("free_llg")),
         ("skewness", ".2f", figures("skewness")),
     ]
     text = (
@@ -147,7 +148,7 @@ def _progress(solution: SadSolution, figure: "Figure") -> None:
         agreement.plot([one.free_agreement for one in records], ".-", color=colour)
     gain.set(title="density modification", ylabel="LLG")
     gain.legend()
-    agreement.set(title="withheld phases", ylabel="agreement", ylim=(-0.3, 1.05))
+    agreement.set(title="withheld phases", ylabel="agreement", ylim=(-0.3, 1.2))
     for axes in (*first, gain, agreement):
         axes.set_xlabel("generation")
         axes.locator_params(axis="x", integer=True)

@@ -103,7 +103,7 @@ def summarise(solution: SadSolution, given: SadInput, element: str) -> dict[str,
 
 
 def _hand(hand: Hand) -> dict[str, Any]:
-    keys = ("llg", "mean_fom", "free_agreement", "free_z", "skewness")
+    keys = ("llg", "mean_fom", "free_agreement", "free_z", "free_llg", "skewness")
     figures = {key: getattr(hand.improvement, key) for key in keys}
     return {"hand": hand.name, "space_group": hand.symmetry.symbol, **figures}
 
