@@ -70,7 +70,7 @@ def map_cc(prior, result, truth):
     return float(compare(aligner, result.coefficients[rows], truth[rows]).map_cc)
 
 
-def real(names=("2w4m", "3io0", "2uxj"), seeds=SEEDS, generations=60):
+def real(names=("2w4m", "3io0", "2uxj"), seeds=SEEDS, generations=80):
     def rows():
         for name in names:
             data, reference, fraction = REAL[name]
@@ -113,7 +113,7 @@ def false(generations=5):
                 runs = [search(prior_of(seed), replace(options, seed=seed))[0] for seed in SEEDS]
                 records = [record for run in runs for record in run.generations]
                 yield (
-                    *(name, fraction, len(runs), sum(run.judgement.solved for run in runs)),
+                    *(name, fraction, len(runs), sum(run.solved for run in runs)),
                     max(record.intensity_cc for record in records),
                     max(record.skew_cc for record in records),
                 )
@@ -136,7 +136,7 @@ def restarts(n_restarts=40):
     def row(name, seeds, generations):
         options = SolventOptions(0.75, max_generations=generations, max_seconds=3600)
         runs = [search(prior, replace(options, seed=seed)) for seed in seeds]
-        n_solved = sum(run.judgement.solved and map_cc(prior, run, truth) > 0.8 for run, _ in runs)
+        n_solved = sum(map_cc(prior, run, truth) > 0.8 for run, _ in runs)
         cpu = sum(cpu for _, cpu in runs)
         return name, len(runs), n_solved, cpu, cpu / n_solved if n_solved else f"> {cpu:.0f}"
 
@@ -151,9 +151,9 @@ def limits(fractions=(0.8, 0.75, 0.7, 0.65), generations=25):
             for symbol in list(CELLS)[: 1 if QUICK else None]:
                 prior, truth = simulated(symbol, fraction, SEEDS[0])
                 result, cpu = search(prior, SolventOptions(fraction, max_generations=generations))
-                tests = result.judgement.extended
+                tests = result.source
                 yield (
-                    *(fraction, symbol, result.judgement.solved, len(result.generations), cpu),
+                    *(fraction, symbol, result.solved, len(result.generations), cpu),
                     *(map_cc(prior, result, truth), tests.intensity_cc, tests.skew_cc),
                 )
 

@@ -86,7 +86,11 @@ def _meet_amplitudes(band: Band, prediction: Complexes) -> tuple[Complexes, Comp
 
 
 def _figure_of_merit(x: Floats, centric: Bools) -> Floats:
-    """tanh(x) if centric, or else I1(2x)/I0(2x) to 0.1%, in single precision."""
+    """tanh(x) if centric, or else I1(2x)/I0(2x), made up to 3% low for middling x.
+
+    The shortfall matters. Neighbouring reflections are not independent, so the exact ratio leaves
+    some of each prediction in its own message, and wrong phases then confirm themselves.
+    """
     square = x * x
-    ratio = x * np.sqrt((1 + 0.22 * square) / (1 + square * (1.19 + 0.1 * x + 0.22 * square)))
+    ratio = x * np.sqrt((2 + square) / (2 + square * (3 + 0.5 * x + square)))
     return np.where(centric, np.tanh(x), ratio)

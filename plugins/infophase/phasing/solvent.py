@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -12,15 +12,9 @@ from threadpoolctl import threadpool_limits
 from infophase.core.arrays import Complexes
 from infophase.core.errors import InfophaseError
 from infophase.phasing.bands import Amplitudes
-from infophase.phasing.engine import Engine, Population, keep_fittest
+from infophase.phasing.engine import Engine, Genomes, Population, keep_fittest
 from infophase.phasing.islands import island_seed, migrate
-from infophase.phasing.judgement import (
-    SOLVED_INTENSITY_CC,
-    SOLVED_SKEW_CC,
-    Judge,
-    Judgement,
-    phase_all_data,
-)
+from infophase.phasing.judgement import CONFIRMING_CC, Judge, Judgement, phase_all_data
 from infophase.phasing.solvent_genome import FINEST_D_MIN, SolventGenome
 from infophase.wilson.prior import Prior
 
@@ -48,27 +42,62 @@ class SolventGeneration:
     diversity: float  # one less the mean map correlation with the fittest
     intensity_cc: float  # of the fittest, as in `Extended`
     skew_cc: float
-    solved: bool
+    independent_cc: float | None  # of its map with the nearest of earlier populations' candidates
+    status: str  # "searching", "plausible", "candidate" (the next generation is new) or "solved"
     founded: bool  # the generation has no parents
+
+
+@dataclass(frozen=True, eq=False)
+class SolventState:
+    """All that a search needs to go on."""
+
+    islands: Sequence[Population] = ()
+    candidates: Sequence[Genomes] = ()  # each population's plausible result; last, any solution
+    records: Sequence[SolventGeneration] = ()
+
+    @property
+    def solved(self) -> bool:
+        return bool(self.records) and self.records[-1].status == "solved"
+
+    @property
+    def lineage(self) -> Sequence[SolventGeneration]:
+        """The records since the last founders."""
+        return self.records[max((r.generation for r in self.records if r.founded), default=0) :]
 
 
 @dataclass(frozen=True, eq=False)
 class SolventResult:
     centroid: Complexes  # FOM exp(i PHIB), for each of the data's reflections
     coefficients: Complexes  # FWT and PHWT
-    judgement: Judgement
-    generations: list[SolventGeneration]
+    generations: Sequence[SolventGeneration]
+
+    @property
+    def source(self) -> SolventGeneration:
+        """The generation that the map comes from."""
+        kept = [record for record in self.generations if record.status in ("candidate", "solved")]
+        return (kept or self.generations)[-1]
+
+    @property
+    def solved(self) -> bool:
+        return self.source.status == "solved"
 
     @property
     def verdict(self) -> str:
-        judgement, found = self.judgement, self.judgement.extended
+        source = self.source
         figures = (
-            f"intensity correlation {found.intensity_cc:.2f} and skew correlation "
-            f"{found.skew_cc:.2f}, where {SOLVED_INTENSITY_CC} and {SOLVED_SKEW_CC} are needed"
+            f"intensity correlation {source.intensity_cc:.2f}, "
+            f"skew correlation {source.skew_cc:.2f}"
         )
-        if judgement.solved:
+        if self.solved and (source.independent_cc or 0) >= CONFIRMING_CC:
+            figures += f"; two independent populations agree to {source.independent_cc:.2f}"
+        if self.solved:
             return f"Solved: the map should be interpretable ({figures})."
-        return f"Not solved: {', and '.join(judgement.doubts)} ({figures})."
+        if source.status == "searching":
+            return f"Not solved: no map passed both blind tests ({figures})."
+        return (
+            f"Not solved: the map is plausible ({figures}), but no second population has found "
+            "it. Look at it, or give the search longer with resume=True."
+        )
 
 
 @dataclass(frozen=True)
@@ -84,37 +113,35 @@ def phase_by_solvent(
     prior: Prior,
     options: SolventOptions,
     run: Callable[..., Iterable[Population]] = map,
-    progress: Callable[[Sequence[Population], SolventGeneration], None] | None = None,
-    start: tuple[Sequence[Population], Sequence[SolventGeneration]] | None = None,
+    progress: Callable[[SolventState], None] | None = None,
+    start: SolventState | None = None,
 ) -> SolventResult:
-    """Evolve envelopes and phases until the fittest passes its judgement, or the budget is spent.
+    """Evolve envelopes and phases until there is blind evidence of a solution, or no budget.
 
-    `run` is `map`, or an executor's: the result does not depend on it. `start` is the islands that
-    `progress` was last given, with all the records up to then.
+    `run` is `map`, or an executor's: the result does not depend on it. `start` is a state that
+    `progress` was given.
     """
     deadline = time.monotonic() + options.max_seconds
     problem = _Problem(_amplitudes(prior), options)
-    genome = _genome(problem)
+    genome, state = _genome(problem), start or SolventState()
     judge = Judge(problem.amplitudes, genome.protein_fraction, genome.d_min)
-    islands, records = (list(start[0]), list(start[1])) if start else ([], [])
     last = np.inf if options.max_generations is None else options.max_generations
-    judgement = None
     with threadpool_limits(1):
-        while not records or not (
-            records[-1].solved or records[-1].generation >= last or time.monotonic() > deadline
+        while not state.records or not (
+            state.solved or len(state.records) > last or time.monotonic() > deadline
         ):
-            founding = not records or _has_stalled(records)
-            before = [None] * options.n_islands if founding else migrate(islands)
-            advance = partial(_advance, problem, len(records))
+            founding = _needs_founders(state)
+            before = [None] * options.n_islands if founding else migrate(state.islands)
+            advance = partial(_advance, problem, len(state.records))
             islands = list(run(advance, range(options.n_islands), before))
-            record, judgement = _describe(genome, judge, islands, founding)
-            records.append(record)
+            state = _judged(genome, judge, replace(state, islands=islands), founding)
             if progress:
-                progress(islands, record)
-        judgement = judgement or _describe(genome, judge, islands, False)[1]
-        phases = phase_all_data(prior, judgement, genome.protein_fraction)
+                progress(state)
+        best = state.candidates[-1] if state.candidates else _extended(genome, judge, state)[0]
+        genes = best["factors"], best["envelope"]
+        phases = phase_all_data(prior, *genes, genome.protein_fraction, genome.d_min, state.solved)
     _genome.cache_clear()
-    return SolventResult(*phases, judgement, records)
+    return SolventResult(*phases, state.records)
 
 
 def _amplitudes(prior: Prior) -> Amplitudes:
@@ -144,11 +171,12 @@ def _survive(parents: Population, children: Population) -> Population:
     return keep_fittest(Population(parents.genomes, parents.fitness - _AGEING), children)
 
 
-def _has_stalled(records: Sequence[SolventGeneration]) -> bool:
-    """A population can settle on a wrong envelope, and then only new founders help."""
-    foundings = [record.generation for record in records if record.founded]
-    fitness = [record.best_fitness for record in records[foundings[-1] :]]
-    patience = _PATIENCE + _MORE_PATIENCE * (len(foundings) - 1)
+def _needs_founders(state: SolventState) -> bool:
+    """At the start, to confirm a candidate, or when a population has settled on a wrong map."""
+    if not state.records or state.records[-1].status == "candidate":
+        return True
+    fitness = [record.best_fitness for record in state.lineage]
+    patience = _PATIENCE + _MORE_PATIENCE * (sum(record.founded for record in state.records) - 1)
     return (
         len(fitness) > patience and max(fitness[-patience:]) < max(fitness[:-patience]) + _ADVANCE
     )
@@ -169,22 +197,48 @@ def _advance(
         return Population(founders, genome.fitness(founders), generation)
 
 
-def _describe(
-    genome: SolventGenome, judge: Judge, islands: Sequence[Population], founded: bool
-) -> tuple[SolventGeneration, Judgement]:
-    """The generation's record, and the judgement of the individual that selection favours most."""
-    genomes = np.concatenate([island.genomes for island in islands])
+def _extended(
+    genome: SolventGenome, judge: Judge, state: SolventState
+) -> tuple[Genomes, Judgement]:
+    """The individual that selection favours most, as the judge has improved it."""
+    island = max(state.islands, key=lambda island: island.fitness.max())
+    best = island.genomes[island.best].copy()
+    judgement = judge(best["factors"], best["envelope"])
+    best["factors"] = judgement.extended.factors[: len(best["factors"])]
+    best["envelope"] = judgement.extended.envelope
+    return best, judgement
+
+
+def _judged(
+    genome: SolventGenome, judge: Judge, state: SolventState, founded: bool
+) -> SolventState:
+    """The state with a record of its new generation, and any new candidate."""
+    best, judgement = _extended(genome, judge, state)
+    status, agreement = "plausible" if judgement.plausible else "searching", None
+    if judgement.plausible and not founded and any(r.status == status for r in state.lineage):
+        status = "candidate"
+    if state.candidates:
+        agreements = genome.correlations(np.array(state.candidates), best)
+        agreement = float(agreements.max())
+        if agreement >= CONFIRMING_CC and not judgement.conclusive:
+            first = np.array([state.candidates[agreements.argmax()]])
+            best, status = genome.mean(first, genome.align(np.array([best]), first))[0], "solved"
+    if judgement.conclusive:
+        status = "solved"
+
+    genomes = np.concatenate([island.genomes for island in state.islands])
     fitness = genome.fitness(genomes)
-    row = np.concatenate([island.fitness for island in islands]).argmax()
-    judgement = judge(genomes[row]["factors"], genomes[row]["envelope"])
+    others = np.delete(genomes, fitness.argmax())
     record = SolventGeneration(
-        islands[0].generation,
+        len(state.records),
         float(fitness.max()),
         float(fitness.mean()),
-        float(1 - genome.correlations(np.delete(genomes, row), genomes[row]).mean()),
+        float(1 - genome.correlations(others, genomes[fitness.argmax()]).mean()),
         judgement.extended.intensity_cc,
         judgement.extended.skew_cc,
-        judgement.solved,
+        agreement,
+        status,
         founded,
     )
-    return record, judgement
+    kept = [best] if status in ("candidate", "solved") else []
+    return SolventState(state.islands, [*state.candidates, *kept], [*state.records, record])

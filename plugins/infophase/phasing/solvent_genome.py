@@ -61,7 +61,10 @@ class SolventGenome:
         return np.array([self._aligned(*pair) for pair in zip(moving, fixed, strict=True)])
 
     def cross(self, first: Genomes, second: Genomes, rng: Generator) -> Genomes:
-        """The mean of the parents: phases stand where they agree, and cancel where they do not."""
+        return self.mean(first, second)
+
+    def mean(self, first: Genomes, second: Genomes) -> Genomes:
+        """Phases stand where the aligned parents agree, and cancel where they do not."""
         children = first.copy()
         for gene in ("envelope", "factors"):
             children[gene] = (first[gene] + second[gene]) / 2

@@ -22,6 +22,7 @@ _SECTION_D_MIN = 2.5  # A: finer detail would not show
 _HEADINGS = {
     "intensity_cc": "intensity CC",
     "skew_cc": "skew CC",
+    "independent_cc": "independent CC",
     "mean_fom": "mean FOM",
     "n_sites": "sites",
 }
@@ -83,9 +84,15 @@ def _generations(records: Sequence[dict[str, Any]]) -> Table:
         values = [records[row][key] for row in rows]
         known = [value for value in values if value is not None]
         if known and not isinstance(known[0], bool):
-            spec = "d" if isinstance(known[0], int) else ".3f" if max(np.abs(known)) < 10 else ".1f"
+            spec = _format(known)
             columns.append((_HEADINGS.get(key, key.replace("_", " ")), spec, values))
     return Table(columns)
+
+
+def _format(values: Sequence[Any]) -> str:
+    if isinstance(values[0], float):
+        return ".3f" if max(np.abs(values)) < 10 else ".1f"
+    return "" if isinstance(values[0], str) else "d"
 
 
 def _draw_progress(result: Phasing, figure: "Figure") -> None:
@@ -96,6 +103,7 @@ def _draw_progress(result: Phasing, figure: "Figure") -> None:
         "tests of the fittest": (
             "intensity_cc",
             "skew_cc",
+            "independent_cc",
             "free_agreement",
             "mean_fom",
             "evidence",

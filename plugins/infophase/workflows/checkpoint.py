@@ -12,14 +12,15 @@ from typing import Any
 import numpy as np
 
 from infophase.core.errors import InfophaseError
-from infophase.phasing.engine import Population
+from infophase.phasing.engine import Genomes, Population
 
 FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, eq=False)
 class Saved:
-    islands: list[Population]
+    islands: Sequence[Population]
+    candidates: Sequence[Genomes]  # individuals kept from earlier populations
     records: list[dict[str, Any]]
 
 
@@ -37,12 +38,13 @@ class Checkpoint:
     path: Path
     settings: Mapping[str, Any]
 
-    def save(self, islands: Sequence[Population], records: Sequence[Mapping[str, Any]]) -> None:
+    def save(self, state: Saved) -> None:
+        islands = state.islands
         header = {
             "format_version": FORMAT_VERSION,
             "settings": self.settings,
             "generation": islands[0].generation,
-            "records": records,
+            "records": state.records,
         }
         waiting = self.path.with_name(f".{self.path.name}.part")
         try:
@@ -51,6 +53,7 @@ class Checkpoint:
                     stream,
                     header=np.frombuffer(json.dumps(header, default=float).encode(), np.uint8),
                     genomes=np.stack([island.genomes for island in islands]),
+                    candidates=np.array(state.candidates, islands[0].genomes.dtype),
                     fitness=np.stack([island.fitness for island in islands]),
                 )
                 stream.flush()
@@ -70,7 +73,7 @@ class Checkpoint:
                 self._check(header)
                 pairs = zip(stored["genomes"], stored["fitness"], strict=True)
                 islands = [Population(*pair, header["generation"]) for pair in pairs]
-                return Saved(islands, header["records"])
+                return Saved(islands, list(stored["candidates"]), header["records"])
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
             raise InfophaseError(
                 f"{self.path} is damaged, or is not a checkpoint: start again without resume."

@@ -10,7 +10,7 @@ import numpy as np
 
 from infophase.core.arrays import Complexes
 from infophase.core.errors import InfophaseError
-from infophase.phasing.engine import Population
+from infophase.phasing.engine import Genomes, Population
 from infophase.phasing.result import Phasing
 from infophase.workflows.checkpoint import Checkpoint, Saved, fingerprint
 from infophase.workflows.ga_phase_plan import Evidence, PhasingOptions, Plan
@@ -57,19 +57,19 @@ class Search:
             options.seed,
         )
 
-        def progress(islands: Sequence[Population], record: Any) -> None:
-            self._note(record)
-            self._save(islands)
+        def progress(state: solvent.SolventState) -> None:
+            self._note(state.records[-1])
+            self._save(state.islands, state.candidates)
 
         records = [solvent.SolventGeneration(**record) for record in self._records]
-        start = (saved.islands, records) if saved else None
+        start = solvent.SolventState(saved.islands, saved.candidates, records) if saved else None
         found = solvent.phase_by_solvent(prior, settings, self.run, progress, start)
-        judgement, reflections = found.judgement, prior.data.reflections
+        reflections, tests = prior.data.reflections, ("intensity_cc", "skew_cc", "independent_cc")
         result = Phasing(
-            judgement.solved,
+            found.solved,
             found.verdict,
             self._records,
-            {name: getattr(judgement.extended, name) for name in ("intensity_cc", "skew_cc")},
+            {name: getattr(found.source, name) for name in tests},
             reflections,
             found.centroid,
             found.coefficients,
@@ -178,9 +178,9 @@ class Search:
         self._records.append(asdict(record))
         self.progress(self._records[-1])
 
-    def _save(self, islands: Sequence[Population]) -> None:
+    def _save(self, islands: Sequence[Population], candidates: Sequence[Genomes] = ()) -> None:
         if self.checkpoint_path is not None:
-            self._checkpoint().save(islands, self._records)
+            self._checkpoint().save(Saved(islands, candidates, self._records))
 
     def _checkpoint(self) -> Checkpoint:
         if self.checkpoint_path is None:
