@@ -20,10 +20,11 @@ _INFORMATION_KEPT = 0.9  # of the sum of squared signal shares, which the likeli
 _D_RANGE = (2.0, 5.0)  # A: the automatic limit stays within this, if the data reach it
 _FEWEST_REFLECTIONS = 100
 _SIGNIFICANT = 10.0  # nats of evidence
-_CLEAR = 0.25  # of the fitness: less evidence than this calls for more patience
+_CLEAR = 10.0  # nats of evidence for each site, which a false solution does not reach
 _SAME = 0.7  # the correlation above which two individuals are one solution
 _PROGRESS = 1.03  # a fitness this many times the last best is an advance
 _PATIENCE = 3  # generations without an advance that settle a solution found only once
+_LONG_PATIENCE = 8  # the same for one whose evidence is not clear
 _HOPELESS = 30  # generations without an advance after which an unsolved search ends
 
 
@@ -156,8 +157,8 @@ def _stagnation(generations: list[SiteGeneration]) -> int:
 def _is_settled(generations: list[SiteGeneration]) -> bool:
     last = generations[-1]
     patience = 1 if last.n_founders > 1 else _PATIENCE
-    if last.evidence < _CLEAR * last.best_fitness:
-        patience += _PATIENCE
+    if last.evidence < _CLEAR * last.n_sites:
+        patience = _LONG_PATIENCE
     return last.evidence > _SIGNIFICANT and _stagnation(generations) >= patience
 
 

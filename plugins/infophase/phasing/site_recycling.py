@@ -27,6 +27,7 @@ _THRESHOLD, _STEEPNESS = 3.7, 1.5  # a point this many r.m.s. high is as likely 
 _DAMPING = 0.3
 _POINTS_PER_PEAK = 30
 _FEW_SITES = 3
+_LOPSIDED = 1.5  # the heaviest site's occupancy over that of the next few
 _N_PLACES = 5  # peaks of the translation function that a seed is drawn from
 _PLACES_PER_REFLECTION = 30  # distinguishable places and occupancies of one site
 
@@ -66,13 +67,16 @@ class SiteFitter:
 
         Among M trial structures, noise gives a gain of about ln M; heavy tails give it more. One
         heavy site among many light ones can copy any Patterson function, so a long list is judged
-        without its heaviest.
+        without its heaviest, and not at all if that one stands far above the rest.
         """
         parts = sites.occupancy.astype(np.float32)[:, None] * self.waves.each(sites)
         places = _PLACES_PER_REFLECTION * len(self.reflections)
         log_trials = np.cumsum(np.log(places / np.arange(1, len(sites) + 1)))
         chance = log_trials * max(1, self._squared.var() / 2)
-        lists = parts[:_FEW_SITES], np.delete(parts, sites.occupancy.argmax(), axis=0)
+        lists, order = [parts[:_FEW_SITES]], np.argsort(-sites.occupancy)
+        runners_up = sites.occupancy[order[1 : 1 + _FEW_SITES]]
+        if len(sites) > _FEW_SITES and sites.occupancy.max() < _LOPSIDED * runners_up.mean():
+            lists.append(np.delete(parts, order[0], axis=0))
         return max(
             self.llg(factors) - float(chance[k])
             for some in lists
