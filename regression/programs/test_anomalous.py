@@ -108,6 +108,7 @@ def test_xdsconv_format(wedge, method):
     isym, centric = table[7], read_intensities("x.mtz").data.reflections.centric
     assert set(isym) == {0, 1, 2} and (table[8] == (mtz["FreeR_flag"] == 0)).all()
     assert (np.isnan(table[5:7]) == (isym > 0)).all() and not table[5:8, centric].any()
+    assert Path("x.hkl").read_text().count(",,,") == np.count_nonzero(isym)
     mates = np.array([mtz["F(+)"], mtz["F(-)"]])
     assert (np.isnan(mates) == [isym == 2, isym == 1]).all()
     assert mtz["FP"] == pytest.approx(np.nanmean(mates, axis=0), rel=1e-5)

@@ -9,6 +9,8 @@ from infophase.core.symmetry import Symmetry
 from infophase.files.access import one_line
 from infophase.files.fixed_width import integer_field, lines, scientific_field
 
+_WIDTH = 12
+
 
 def write_xdsconv(
     path: Path, reflections: Reflections, amplitudes: Amplitudes, free: Bools | None
@@ -16,9 +18,10 @@ def write_xdsconv(
     """h,k,l,F,SigF,DF,SigDF,isym[,i]. DF and SigDF are empty without both mates."""
     mean, dano = amplitudes.mean, amplitudes.dano
     fields = [integer_field(index, 5) for index in reflections.hkl.T]
-    fields += [scientific_field(x, 12, 5) for x in (mean.value, mean.sigma, dano.value, dano.sigma)]
+    reals = (mean.value, mean.sigma, dano.value, dano.sigma)
+    fields += [scientific_field(values, _WIDTH, 5) for values in reals]
     fields += [integer_field(flag, 2) for flag in (amplitudes.isym, free) if flag is not None]
-    path.write_bytes(lines(fields, b","))
+    path.write_bytes(lines(fields, b",").replace(b" " * _WIDTH, b""))
 
 
 def write_f2mtz_input(path: Path, data_name: str, symmetry: Symmetry, has_free: bool) -> None:
