@@ -3,6 +3,8 @@
 Name sections to run only those: real, false, restarts, limits, iteration. All take half an hour.
 """
 
+import contextlib
+import importlib
 import json
 import sys
 import time
@@ -92,7 +94,7 @@ def real(names=("2w4m", "3io0", "2uxj"), seeds=SEEDS, generations=80):
         print_table("Real crystals, whole process", headings.split(", "), rows())
 
 
-def false(generations=5):
+def false(generations=8):
     """No run here may be solved, whether it is told the true solvent fraction or a high one."""
 
     def shuffled(prior, seed):
@@ -110,7 +112,9 @@ def false(generations=5):
         for name, prior_of, fractions in cases:
             for fraction in fractions:
                 options = SolventOptions(fraction, max_generations=0 if QUICK else generations)
-                runs = [search(prior_of(seed), replace(options, seed=seed))[0] for seed in SEEDS]
+                runs = [
+                    search(prior_of(seed), replace(options, seed=seed))[0] for seed in SEEDS[:4]
+                ]
                 records = [record for run in runs for record in run.generations]
                 yield (
                     *(name, fraction, len(runs), sum(run.solved for run in runs)),
@@ -183,11 +187,31 @@ def iteration():
     print_table("One iteration at 4 A", headings, (row(*item) for item in priors.items()))
 
 
+def libraries(shape=(72, 72, 120)):
+    """A forward and an inverse real FFT in single precision, by each library that is installed."""
+    grid = np.random.default_rng(0).random(shape, "f4")
+    pairs = {"numpy": np.fft, "scipy": scipy.fft}
+    for name in ("mkl_fft.interfaces.numpy_fft", "pyfftw.interfaces.scipy_fft"):
+        with contextlib.suppress(ImportError):
+            pairs[name.split(".")[0]] = importlib.import_module(name)
+    calls = {name: lambda fft=fft: fft.irfftn(fft.rfftn(grid)) for name, fft in pairs.items()}
+    if "pyfftw" in pairs:
+        builders = importlib.import_module("pyfftw.builders")
+        forward = builders.rfftn(grid.copy(), planner_effort="FFTW_MEASURE")
+        inverse = builders.irfftn(forward.output_array, planner_effort="FFTW_MEASURE")
+        calls["pyfftw"] = lambda: (forward.execute(), inverse.execute())
+    with contextlib.suppress(ImportError):
+        ducc = importlib.import_module("ducc0").fft
+        calls["ducc0"] = lambda: ducc.c2r(ducc.r2c(grid), lastsize=shape[2], forward=False)
+    rows = [(name, 1000 * cpu_seconds(call, 10)) for name, call in calls.items()]
+    print_table(f"FFT libraries on {shape}", ["library", "ms"], rows)
+
+
 def main():
     def without_solution():
-        real(["2r4r"], SEEDS[:2], 30)
+        real(["2r4r"], SEEDS[:1], 30)
 
-    sections = {"iteration": [iteration], "limits": [limits], "restarts": [restarts]}
+    sections = {"iteration": [libraries, iteration], "limits": [limits], "restarts": [restarts]}
     if data_file(""):
         sections |= {"real": [real] if QUICK else [real, without_solution], "false": [false]}
     for name in [name for name in sys.argv if name in sections] or sections:

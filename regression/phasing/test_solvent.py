@@ -13,6 +13,7 @@ from infophase.core.symmetry import Symmetry
 from infophase.files.phases import read_structure_factors
 from infophase.files.reflections import read_intensities
 from infophase.maps.solvent import solvent_mask, structure_factors_with_solvent
+from infophase.phasing import judgement
 from infophase.phasing.agreement import compare
 from infophase.phasing.alignment import Aligner
 from infophase.phasing.bands import Amplitudes
@@ -149,3 +150,19 @@ def test_a_made_up_protein_leaves_the_solvent_asked_for(fraction):
     model = simulate_protein(symmetry, fraction, n_heavy=2)
     assert solvent_mask(model, symmetry).mean() == pytest.approx(fraction - 0.05, abs=0.06)
     assert list(model.element[-2:]) == ["Se", "Se"]
+
+
+def test_a_narrow_pass_is_solved_only_when_new_founders_agree(crystal, monkeypatch):
+    monkeypatch.setattr(judgement, "_CONCLUSIVE_SKEW_CC", 2.0)
+    (data, truth), states = crystal, []
+    prior, options = fit_prior(data), SolventOptions(0.8, max_generations=25)
+    result = phase_by_solvent(prior, options, progress=states.append)
+    assert result.solved
+    assert result.source.independent_cc > 0.75
+    assert agreement(data.reflections, result.coefficients, truth, 4).map_cc > 0.85
+
+    first = next(state for state in states if state.candidates)
+    assert result.generations[len(first.records)].founded
+    stopped = phase_by_solvent(prior, replace(options, max_seconds=0), start=first)
+    assert not stopped.solved
+    assert "plausible" in stopped.verdict

@@ -1,6 +1,7 @@
 """infophase.ga_phase as a user runs it."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -194,3 +195,15 @@ def test_mistakes_are_refused_in_one_line(native, arguments, message):
         run(f"{native}.mtz", *(argument.format(native) for argument in arguments))
     assert "\n" not in str(refusal.value)
     assert not Path("out.mtz").exists()
+
+
+def test_mpi_gives_what_local_processes_give(native):
+    pytest.importorskip("mpi4py")
+    launcher = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
+    if launcher is None:
+        pytest.skip("needs mpiexec")
+    arguments = unsolvable(native, "max_generations=1", "output.html=False")
+    line = [launcher, "-n", "3", sys.executable, "-m", "infophase.programs.ga_phase", *arguments]
+    subprocess.run([*line, "output.prefix=mpi"], check=True, capture_output=True, timeout=300)
+    run(*arguments, "nproc=2")
+    assert np.array_equal(columns("mpi.mtz"), columns("out.mtz"), equal_nan=True)

@@ -19,6 +19,7 @@ _SHELL_WIDTH, _SHELL_RATIO = 0.01, 0.04  # in 1/d: about one over a molecule's w
 _FEWEST_IN_SHELL = 100
 _OPTIMISM = 1.2  # sigma-A^2 over the correlation of intensities: true phases then gain faster
 _SIGMA_A_SQUARED = (0.02, 0.9)
+_CALIBRATION = 1.1  # of the result's sigma-A^2, which the cautious steps underestimate
 _MOST_CLAIMED = 0.85  # sigma-A^2 in the result: the solvent is never quite flat
 _LARGEST_E = 3.5
 _RADIUS, _VOLUME, _SOFTNESS, _SOLVENT_VARIANCE = 3.0, 1.4, 0.7, 0.06
@@ -93,7 +94,7 @@ class Extender:
             prediction = DAMPING * prediction + (1 - DAMPING) * new
         return Extended(
             posterior,
-            self._scaled(prediction, np.minimum(sigma_a_squared, _MOST_CLAIMED)),
+            self._scaled(prediction, np.minimum(_CALIBRATION * sigma_a_squared, _MOST_CLAIMED)),
             band.unit_envelope(own),
             float(np.average(correlation, weights=self._weights)),
             abs(skew_cc),

@@ -6,6 +6,7 @@ import numpy as np
 
 from infophase.core.arrays import Complexes
 from infophase.core.phases import StructureFactors
+from infophase.likelihood.rice import Bessel
 from infophase.phasing.bands import Amplitudes, Band
 from infophase.phasing.extension import Extended, Extender
 from infophase.phasing.phase_evidence import PhaseEvidence
@@ -80,4 +81,8 @@ def phase_all_data(
     )
     evidence = PhaseEvidence.of(prior, np.zeros((n, 4)), None)
     belief = evidence.belief(known.on(evidence.reflections))
-    return belief.centroid[:n], belief.mean[:n] * np.sqrt(prior.expected)
+    # The true amplitude sets the phase's precision, however badly it was measured.
+    amplitude = np.sqrt(np.abs(belief.mean) ** 2 + belief.spread)
+    concentration = 2 * evidence.nu * amplitude * np.abs(belief.prediction) / belief.variance
+    fom = Bessel(concentration, evidence.reflections.centric).ratio
+    return (fom * np.exp(1j * np.angle(belief.mean)))[:n], belief.mean[:n] * np.sqrt(prior.expected)

@@ -53,7 +53,7 @@ class Checkpoint:
                     stream,
                     header=np.frombuffer(json.dumps(header, default=float).encode(), np.uint8),
                     genomes=np.stack([island.genomes for island in islands]),
-                    candidates=np.array(state.candidates, islands[0].genomes.dtype),
+                    candidates=np.array(list(state.candidates), islands[0].genomes.dtype),
                     fitness=np.stack([island.fitness for island in islands]),
                 )
                 stream.flush()
