@@ -13,6 +13,7 @@ from infophase.anomalous.estimation import AnomalousOptions, estimate_anomalous
 from infophase.anomalous.hierarchical import estimate_jointly
 from infophase.anomalous.least_squares import ErrorModel, Solution
 from infophase.anomalous.pairing import PairingOptions, pair_observations
+from infophase.anomalous.scaling import check_scaling
 from infophase.anomalous.units import arrange_units, sweep_progress
 from infophase.core.reflections import Reflections
 from infophase.core.symmetry import Symmetry
@@ -131,6 +132,14 @@ def test_unscaled_data_are_noticed():
     scale = 1 + 0.2 * np.sin(np.radians(2 * observations.angle))
     result = estimate_anomalous(replace(observations, intensity=scale * observations.intensity))
     assert "unscaled" in [warning.code for warning in result.warnings]
+
+
+def test_noise_is_not_taken_for_a_lack_of_scaling():
+    for seed in range(12):
+        options = {"edge_i_over_sigma": 0.5, "rotation": 60, "seed": seed}
+        observations = sweeps(4.0, **options)[1].observations
+        reduction = observations.symmetry.reduce(observations.hkl)
+        assert check_scaling(observations, reduction).warnings == []
 
 
 def test_equals_dense_generalised_least_squares():

@@ -13,6 +13,7 @@ from infophase.core.symmetry import Reduction
 
 _LARGEST_MISMATCH = 0.05  # between the scales of two sweeps
 _LARGEST_DRIFT = 0.04  # r.m.s., along a sweep
+_NOISE_SIGMAS = 4
 _PARTS = 12  # of each sweep
 _FEWEST = 20  # strong observations, to give a scale
 
@@ -20,7 +21,6 @@ _FEWEST = 20  # strong observations, to give a scale
 @dataclass(frozen=True, eq=False)
 class ScaleCheck:
     observations: Observations  # on one scale
-    drift: float  # the r.m.s. variation of the scale along the sweeps, less that from noise
     warnings: list[Notice]
 
 
@@ -51,15 +51,23 @@ def check_scaling(observations: Observations, reduction: Reduction) -> ScaleChec
     part = np.minimum((sweep_progress(sample) + 0.5) * _PARTS, _PARTS - 1).astype(int)
     group = sample.sweep * _PARTS + part
     log_scale, error = _log_scales(sample, reflection, group, n_sweeps * _PARTS)
-    known = np.isfinite(error)
-    excess = log_scale[known].var() - 2 * np.mean(error[known] ** 2) if known.any() else 0
-    if (drift := max(excess, 0) ** 0.5) > _LARGEST_DRIFT:
+    if (drift := _beyond_noise(log_scale, error)) > _LARGEST_DRIFT:
         message = (
             f"The data look unscaled: the scale varies by {drift:.0%} r.m.s. from frame to frame. "
             "Give the unmerged output of CORRECT, XSCALE, AIMLESS or dials.scale."
         )
         warnings.append(Notice("unscaled", message))
-    return ScaleCheck(observations, drift, warnings)
+    return ScaleCheck(observations, warnings)
+
+
+def _beyond_noise(values: Floats, errors: Floats) -> float:
+    """The r.m.s. scatter of the values, less the most that their errors are likely to give."""
+    known = np.isfinite(errors)
+    if not known.any():
+        return 0.0
+    variances = errors[known] ** 2
+    noise = variances.mean() + _NOISE_SIGMAS * np.sqrt(2 * variances @ variances) / len(variances)
+    return max(values[known].var() - noise, 0) ** 0.5
 
 
 def _log_scales(
@@ -84,5 +92,6 @@ def _log_scales(
         if cycle >= 10:
             residual = residual.clip(-0.3, 0.3)
         log_scale += np.bincount(group, residual, n_groups) / np.maximum(size, 1)
-    error = np.sqrt(np.bincount(group, residual * residual, n_groups)) / np.maximum(size, 1)
+    freedom = np.bincount(group, 1 - 1 / count[reflection], n_groups)  # each mean takes one
+    error = np.sqrt(np.bincount(group, residual * residual, n_groups)) / np.maximum(freedom, 1)
     return log_scale, np.where(size >= _FEWEST, error, np.inf)
