@@ -89,6 +89,11 @@ def test_unmerged_xds_without_positions():
     assert read.frame is None
 
 
+def test_zd_that_only_holds_a_place_gives_no_frames():
+    read = read_observations(write_xds("a", replace(SAMPLE, frame=np.zeros(N)))).observations
+    assert read.frame is None and read.angle is None
+
+
 def test_a_long_xds_file_is_read_in_pieces(monkeypatch):
     monkeypatch.setattr("infophase.files.access.BLOCK_BYTES", 1000)
     monkeypatch.setattr(xds_reader, "_PIECE_BYTES", 20_000)

@@ -14,6 +14,7 @@ from infophase.core.errors import InfophaseError
 from infophase.files.access import damaged, parsing, read_blocks, scratch_file
 from infophase.files.cells import settle_symmetry
 from infophase.files.limits import check_row_count, checked_indices
+from infophase.files.sweeps import varies
 from infophase.files.table import (
     UNSCALED,
     ReadOptions,
@@ -55,9 +56,8 @@ def read_xds(path: Path, options: ReadOptions) -> list[Table]:
     del pieces
     scan = None
     if keywords.get("MERGE") != ["TRUE"]:
-        has_frames = "ITEM_ZD" in keywords or "FORMAT" not in keywords
         with parsing("XDS_ASCII"):
-            scan = _scan(iset, frame if has_frames else None, keywords, sets)
+            scan = _scan(iset, frame if varies(frame) else None, keywords, sets)
     columns = make_columns("I SIGI", "JQ", [intensity, sigma], wavelength)
     warnings = [] if "FORMAT" in keywords else [UNSCALED]
     return [Table(symmetry, hkl, columns, scan, wavelength=wavelength, warnings=warnings)]
