@@ -10,8 +10,7 @@ from infophase.core.errors import InfophaseError
 from infophase.core.indexing import alternative_indexings
 from infophase.core.reflections import Reflections
 from infophase.files.free_flags import make_free_flags
-from infophase.files.free_sets import inherit_free_set, new_free_set, with_free_set
-from infophase.files.mtz import write_mtz
+from infophase.files.free_sets import inherit_free_set
 from infophase.files.reflections import read_intensities
 from reflection_files import CRYSTALS, TRIGONAL, merged_sample, write_columns, write_merged_mtz
 
@@ -49,13 +48,3 @@ def test_a_file_of_flags_alone_cannot_show_its_indexing():
     assert [warning.code for warning in free_set.warnings] == ["indexing_unchecked"]
     with pytest.raises(InfophaseError, match="has no free flags"):
         inherit_free_set("data.mtz", source.data)
-
-
-def test_a_new_set_reaches_the_output_and_never_replaces_an_old_one():
-    source = read_intensities(write_merged_mtz("data.mtz", SAMPLE.shuffled()))
-    free_set = new_free_set(source.data.reflections)
-    write_mtz("out.mtz", source.data.reflections, [], with_free_set(source, free_set))
-    again = read_intensities("out.mtz")
-    assert_array_equal(again.data.free, free_set.free)
-    with pytest.raises(InfophaseError, match="already has a test set"):
-        with_free_set(again, free_set)

@@ -1,6 +1,6 @@
 """Giving data a test set on request: another file's, or a new one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,7 @@ from infophase.core.indexing import alternative_indexings, choose_indexing
 from infophase.core.reflections import Intensities, Reflections
 from infophase.files.access import naming, one_line
 from infophase.files.cells import require_same_crystal_form
-from infophase.files.cleaning import MergedInput
-from infophase.files.free_flags import flag_column, free_column, free_rows, make_free_flags
+from infophase.files.free_flags import flag_column, free_rows, make_free_flags
 from infophase.files.reflections import intensities_of, read_tables
 from infophase.files.table import ReadOptions, Table
 
@@ -74,23 +73,3 @@ def _in_matching_indexing(
     )
     note = f"{path.name} was compared with the data and {choice.describe()}."
     return choice.best.apply(table.hkl), [note], []
-
-
-def with_free_set(source: MergedInput, free_set: FreeSet) -> MergedInput:
-    """The input with this test set, in its data and as a column of every MTZ made from it."""
-    if source.data.free is not None:
-        raise InfophaseError(
-            one_line(f"{source.path}: already has a test set; use that, or remove its column.")
-        )
-    row = source.reflection_of_row
-    column = free_column(free_set.free[row])
-    column = replace(column, values=np.where(row >= 0, column.values, np.nan))
-    if source.table.column(column.label):  # one value throughout, so no test set
-        column = replace(column, label=f"{column.label}_infophase")
-    return replace(
-        source,
-        data=replace(source.data, free=free_set.free),
-        table=replace(source.table, columns=[*source.table.columns, column]),
-        notes=source.notes + free_set.notes,
-        warnings=source.warnings + free_set.warnings,
-    )

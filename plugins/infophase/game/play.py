@@ -61,7 +61,8 @@ class Game:
         """Add a player, and return the secret by which they are known."""
         name = name.strip()
         if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
-            raise Refused(HTTPStatus.BAD_REQUEST, f"A name is 1 to {LONGEST_NAME} characters.")
+            message = f"A name is 1 to {LONGEST_NAME} visible characters."
+            raise Refused(HTTPStatus.BAD_REQUEST, message)
         token = secrets.token_urlsafe(24)
         key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
         with self.store.transaction():

@@ -84,3 +84,4 @@ def posteriors(result: AnomalousResult, shown: Ints, figure: "Figure") -> None:
         title = f"{indices}: DANO {dano.value[row]:.3g} ± {dano.sigma[row]:.2g}"
         axes.set(xlim=(low, high), ylim=(low, high), xlabel="I(+)", ylabel="I(-)", title=title)
         axes.locator_params(nbins=4)
+        axes.ticklabel_format(scilimits=(-2, 4))  # longer numbers push the label off the page
