@@ -158,6 +158,62 @@ def test_a_model_indexed_the_other_way_is_moved_to_match():
     assert mean_cosine("x.mtz", "FWT,PHWT", f_calc, crystal.data.reflections) > 0.7
 
 
+@pytest.mark.parametrize(("merged_in", "scored_in"), [("P 1 2 1", "P 1 21 1"), ("P 1", "P 1")])
+def test_a_model_of_higher_symmetry_is_expanded(crystal, merged_in, scored_in):
+    lower = replace(crystal.model.symmetry, symbol=merged_in)
+    reflections = Reflections(lower, lower.complete_set(3))
+    rows = crystal.data.reflections.find(reflections.hkl)
+    data = replace(crystal.data.select(rows[rows >= 0]), reflections=reflections.select(rows >= 0))
+    replace(crystal, data=data).write("lower.mtz")
+    (score,) = run("lower.mtz", saved("model.pdb", shaken(crystal.model, 0.2)))["scores"]
+    assert score["space_group"] == scored_in and score["llgi"] > len(data)
+    expanded = read_model("x.pdb")
+    reflections = replace(data.reflections, symmetry=expanded.symmetry)
+    f_calc = structure_factors(expanded, reflections)
+    assert mean_cosine("x.mtz", "FWT,PHWT", f_calc, reflections) > 0.7
+
+    write_mtz("calc.mtz", crystal.data.reflections, phased("FC", "PHIC", crystal.truth))
+    assert run("lower.mtz", "calc.mtz")["scores"][0]["space_group"] == scored_in
+    assert mean_cosine("x.mtz", "FWT,PHWT", f_calc, reflections) > 0.7
+
+
+def test_a_wrong_model_fitted_to_the_work_set_has_no_signal(crystal, inputs):
+    reflections, free = crystal.data.reflections, crystal.data.free
+    wrong = structure_factors(crystal.model.moved(rotation_matrix(np.ones(3))), reflections)
+    share = np.where(free, 0.35, 0.95)
+    fitted = np.sqrt(1 - share**2) * wrong + share * crystal.truth
+    write_mtz("calc.mtz", reflections, phased("FC", "PHIC", fitted))
+    summary = run(inputs[0], "calc.mtz")
+    assert summary["scores"][0]["llgi"] > 10 and "no_signal" in codes(summary)
+
+    replace(crystal, data=replace(crystal.data, free=None)).write("unflagged.mtz")
+    assert "no_free_set" in codes(run("unflagged.mtz", inputs[1], "calc.mtz"))
+
+
+def test_partial_models_keep_their_order_beside_a_full_one(crystal, inputs):
+    tenths = [saved(f"{i}.pdb", part(crystal.model, i / 10, (i + 1) / 10)) for i in range(5)]
+    summary = run(*tenths, *inputs)
+    totals = [score["llgi"] for score in summary["scores"]]
+    assert summary["ranked_by"] == "free" and totals == sorted(totals, reverse=True)
+
+
+@pytest.mark.parametrize("radiation", ["xray", "neutron"])
+def test_the_data_choose_the_radiation_for_a_deuterated_model(crystal, radiation):
+    model, reflections = crystal.model, crystal.data.reflections
+    model = replace(model, element=np.where(np.arange(len(model)) % 2, model.element, "D"))
+    intensity = abs(structure_factors(model, reflections, radiation)) ** 2
+    data = replace(crystal.data, intensity=intensity, sigma=0.1 * (intensity + intensity.min()))
+    files = replace(crystal, data=data).write("data.mtz"), saved("d.pdb", shaken(model, 0.2))
+    assert run(*files)["scores"] == run(*files, f"radiation={radiation}")["scores"]
+
+
+def test_a_high_overall_b_factor_changes_nothing(crystal, inputs):
+    model = read_model(inputs[1])
+    blurred = saved("blurred.pdb", replace(model, b_iso=model.b_iso + 220))
+    first, second = run(*inputs, blurred, "treatment=partial")["scores"]
+    assert first["llgi"] == pytest.approx(second["llgi"], rel=0.01)
+
+
 def test_twinned_data_get_a_warning():
     for fraction in (0, 0.35):
         crystal = make_crystal(TETRAGONAL, twin_fraction=fraction, edge_i_over_sigma=3)
@@ -182,7 +238,11 @@ def test_search_beside_a_fixed_model(crystal, inputs):
 def test_an_orientation_alone_does_not_establish_a_position(crystal, inputs):
     fragment = part(crystal.model, 0, 0.6)
     models = saved("placed.pdb", fragment), saved("shifted.pdb", fragment.moved(shift=[4, 6, 5]))
-    placed, shifted = run(inputs[0], *models, "treatment=partial")["scores"]
+    summary = run(inputs[0], *models, "treatment=partial")
+    placed, shifted = summary["scores"]
+    assert [(w["code"], w["message"][:7]) for w in summary["warnings"]] == [
+        ("misplaced", "shifted")
+    ]
     assert placed["position_z_score"] > 8 and shifted["llgi"] > 10
     assert abs(shifted["position_z_score"]) < 4
 

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from infophase.core.reflections import Intensities, Measured, Reflections
+from infophase.core.shells import Shells
 from infophase.core.symmetry import Symmetry
 from infophase.simulation.merged import CrystalOptions, simulate_merged
 from infophase.wilson.amplitudes import intensities_from_amplitudes
@@ -194,6 +195,19 @@ def test_french_wilson_amplitudes_give_back_the_intensities(anisotropic_prior):
     ).bits
     assert np.mean(after < 0.01) == pytest.approx(np.mean(before < 0.01), abs=0.01)
     assert after.sum() == pytest.approx(before.sum(), rel=0.005)
+
+
+def test_amplitudes_with_a_prior_from_thin_shells_give_back_the_intensities():
+    data = simulate(d_min=2.4, edge_i_over_sigma=0.1).data
+    prior = fit_prior(data)
+    shells = Shells.of_equal_count(data.reflections.s_squared, most=30)
+    scatter = np.exp(np.random.default_rng(0).normal(0, 0.3, len(shells)))
+    theirs = prior.expected * np.interp(data.reflections.s_squared, shells.centres, scatter)
+    posterior, scale = prior.posterior_given(theirs), np.sqrt(theirs)
+    amplitudes = Measured(scale * posterior.e_fw, scale * posterior.sigma_e_fw)
+    recovered, _ = intensities_from_amplitudes(data.reflections, amplitudes)
+    errors = (recovered.value - data.intensity) / data.sigma
+    assert np.sqrt(np.mean(errors[posterior.sigma_z > 3] ** 2)) < 0.3
 
 
 def test_square_roots_are_squared():

@@ -118,3 +118,14 @@ def test_equal_mates_with_untwinned_statistics_are_missed_symmetry():
     information = measure_information(replace(data, intensity=intensity, sigma=sigma))
     assert information.twinning.fraction == 0
     assert "missed_symmetry" in [notice.code for notice in crystal_notices(information)]
+
+
+def test_equal_mates_with_lifted_weak_intensities_are_not_a_twin():
+    simulated = simulate_merged(P43, 2.5, CrystalOptions(edge_i_over_sigma=50))
+    data, rng = simulated.data, np.random.default_rng(0)
+    mate = data.reflections.find(data.reflections.hkl @ twin_laws(P43)[0].matrix)
+    expected = measure_information(data).prior.expected
+    shared = simulated.true_intensity[np.minimum(mate, np.arange(len(data)))]
+    intensity = shared + 0.15 * expected * rng.exponential(size=len(data))
+    twinning = measure_information(replace(data, intensity=intensity)).twinning
+    assert twinning.apparent_fraction > 0 and twinning.law is None and twinning.missed_symmetry

@@ -11,6 +11,7 @@ import numpy as np
 
 from infophase.core.errors import InfophaseError
 from infophase.core.model import Model
+from infophase.core.subgroups import same_point_group, subgroup_for
 from infophase.core.symmetry import Symmetry
 from infophase.files.access import FileError, naming, one_line, parsing, read_blocks
 from infophase.files.cells import cells_agree, describe_cell
@@ -90,11 +91,7 @@ def shared_symmetry(own: Symmetry, symmetry: Symmetry) -> Symmetry:
 
     Data are often merged in the point group alone.
     """
-    return (
-        replace(symmetry, symbol=own.symbol)
-        if _point_group(own) == _point_group(symmetry)
-        else symmetry
-    )
+    return replace(symmetry, symbol=own.symbol) if same_point_group(own, symmetry) else symmetry
 
 
 def match_to_data(model: Model, symmetry: Symmetry, path: str | Path) -> tuple[Model, str]:
@@ -104,6 +101,12 @@ def match_to_data(model: Model, symmetry: Symmetry, path: str | Path) -> tuple[M
         note = f"{path} has no cell: using the data's cell and space group, {symmetry.symbol}."
         return model.in_crystal(symmetry), one_line(note)
     require_same_cell(own, symmetry, path)
+    if subgroup := subgroup_for(own, symmetry):
+        note = (
+            f"{path}: expanded from {own.symbol} to {subgroup.symmetry.symbol}, as the data say "
+            f"{symmetry.symbol}."
+        )
+        return subgroup.expand(model), one_line(note)
     shared = shared_symmetry(own, symmetry)
     if shared.symbol != symmetry.symbol:
         note = f"using its space group, {own.symbol}; the data say {symmetry.symbol}"
@@ -111,10 +114,6 @@ def match_to_data(model: Model, symmetry: Symmetry, path: str | Path) -> tuple[M
         note = f"using the data's cell and space group, {symmetry.symbol}"
         note += "" if own.symbol == symmetry.symbol else f"; the model says {own.symbol}"
     return model.in_crystal(shared), one_line(f"{path}: {note}.")
-
-
-def _point_group(symmetry: Symmetry) -> tuple[list[list[int]], list[list[float]]]:
-    return sorted(symmetry.rotations.reshape(-1, 9).tolist()), sorted(symmetry.centring.tolist())
 
 
 def write_model(path: str | Path, model: Model, remarks: tuple[str, ...] = ()) -> None:

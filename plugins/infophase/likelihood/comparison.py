@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from infophase.core.arrays import Bools, Complexes, Floats
+from infophase.core.arrays import Complexes, Floats
 from infophase.core.model import Model
 from infophase.core.shells import Shells
 from infophase.likelihood.fw_error import llg_fw_error
@@ -24,6 +24,7 @@ from infophase.likelihood.scoring import (
 from infophase.likelihood.sweep import Sweep
 
 NO_SIGNAL = 10.0  # nats: fitting sigma-A alone can give an unrelated model a few
+_NO_FREE_SIGNAL = 5.0  # nats, on the free set alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,11 @@ class Entry:
     misplaced: tuple[float, float] | None = None
 
     @property
+    def on_free_set(self) -> bool:
+        """Whether it may have been refined, so that only the free set can judge it."""
+        return self.score.calibration.on_free_set
+
+    @property
     def position_z_score(self) -> float | None:
         """How far the position adds to what the orientation would score anywhere."""
         if self.misplaced is None or not self.misplaced[1] > 0:
@@ -61,7 +67,6 @@ class Comparison:
 
     data: PreparedData
     entries: list[Entry]
-    ranked_on_free_set: bool
     sweep: Sweep | None = None
 
     @property
@@ -69,8 +74,8 @@ class Comparison:
         return self.entries[0]
 
     @property
-    def ranking_rows(self) -> Bools:
-        return self.data.used & self.data.free if self.ranked_on_free_set else self.data.used
+    def ranked_on_free_set(self) -> bool:
+        return any(entry.on_free_set for entry in self.entries)
 
     @cached_property
     def shells(self) -> Shells:
@@ -91,9 +96,23 @@ class Comparison:
         """The same as a share of the reflection's bits."""
         return self.fw_error / np.maximum(self.data.bits, 1e-20)
 
+    def free_llgi(self, entry: Entry) -> float:
+        return float(entry.score.llgi[self.data.free].sum())
+
+    def has_signal(self, entry: Entry) -> bool:
+        """Refinement can fit anything to the work set, so the free set must agree."""
+        if entry.on_free_set and self.free_llgi(entry) < _NO_FREE_SIGNAL:
+            return False
+        return bool(entry.score.llgi.sum() >= NO_SIGNAL)
+
+    def compared_on_free_set(self, entry: Entry) -> bool:
+        return self.best.on_free_set or entry.on_free_set
+
     def deficit(self, entry: Entry) -> tuple[float, float]:
         """How far an entry's LLGI is behind the best, with the standard error of that sum."""
-        difference = (self.best.score.llgi - entry.score.llgi)[self.ranking_rows]
+        data = self.data
+        rows = data.used & data.free if self.compared_on_free_set(entry) else data.used
+        difference = (self.best.score.llgi - entry.score.llgi)[rows]
         return float(difference.sum()), float(difference.std() * np.sqrt(len(difference)))
 
 
@@ -104,12 +123,15 @@ def compare_models(
     fixed: Model | None = None,
     search: bool = False,
 ) -> Comparison:
-    """Rank by LLGI: on the free set, if any model may have been refined against the rest."""
+    """Rank by LLGI: on the free set for a model that may have been refined against the rest.
+
+    The others keep their order on all the data, as the free set is too small to tell them apart.
+    """
     entries = [_enter(data, contender, options, fixed, search) for contender in contenders]
-    on_free_set = any(entry.score.calibration.on_free_set for entry in entries)
-    rows = data.free if on_free_set else data.used
-    entries.sort(key=lambda entry: -entry.score.llgi[rows].sum())
-    return Comparison(data, entries, on_free_set)
+    entries.sort(key=lambda entry: -entry.score.llgi.sum())
+    unrefined = (entry for entry in entries if not entry.on_free_set)
+    by_free_set = sorted(entries, key=lambda entry: -entry.score.llgi[data.free].sum())
+    return Comparison(data, [e if e.on_free_set else next(unrefined) for e in by_free_set])
 
 
 def _enter(

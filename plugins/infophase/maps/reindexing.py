@@ -9,10 +9,10 @@ from infophase.core.indexing import Indexing, IndexingChoice, alternative_indexi
 from infophase.core.model import Model
 from infophase.core.phases import StructureFactors
 from infophase.core.reflections import Reflections
+from infophase.core.subgroups import shift_into
 from infophase.core.symmetry import Symmetry
 from infophase.maps.structure_factors import Radiation, structure_factors
 
-_ORIGIN_GRID = 24
 _MOST_COMPARED = 8000  # reflections, of the lowest resolution
 
 
@@ -63,13 +63,5 @@ def reindexing_of_factors(
 def _origin(symmetry: Symmetry, indexing: Indexing) -> Floats | None:
     """None if no origin will do, as when the change would swap a screw axis with a plain one."""
     inverse = np.linalg.inv(indexing.matrix)
-    origins = np.indices((_ORIGIN_GRID,) * 3).reshape(3, -1).T / _ORIGIN_GRID
-    for rotation, translation in zip(symmetry.rotations, symmetry.translations, strict=True):
-        turned = inverse @ rotation @ indexing.matrix
-        same = np.flatnonzero(np.abs(symmetry.rotations - turned).max(axis=(1, 2)) < 1e-6)
-        if len(same) == 0:
-            return None
-        moved = inverse @ translation + origins - origins @ turned.T
-        misfit = (moved - symmetry.translations[same[0]])[:, None] - symmetry.centring
-        origins = origins[(np.abs(misfit - np.rint(misfit)) < 1e-6).all(axis=2).any(axis=1)]
-    return origins[0] if len(origins) else None
+    rotations = inverse @ symmetry.rotations @ indexing.matrix
+    return shift_into(symmetry, rotations, symmetry.translations @ inverse.T, symmetry.centring)

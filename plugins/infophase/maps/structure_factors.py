@@ -22,6 +22,7 @@ _CALCULATORS: dict[str, Any] = {
 _SAMPLING = 2.6  # grid points to d_min
 _ALIASING = 1e-3  # the relative error that the sharpest atom may have at d_min
 _CUTOFF = 2e-5  # the density at which an atom ends
+_MOST_SHARPENED = 300.0  # A^2
 _COARSEST_D_MIN = 4.0  # A: past this, the blur would make each atom larger than a small cell
 
 
@@ -85,7 +86,8 @@ def _calculator(model: Model, symmetry: Symmetry, hkl: Ints, radiation: Radiatio
     tensors = model.u_aniso[model.u_aniso.any(axis=(1, 2))]
     sharpest = 8 * np.pi**2 * np.linalg.eigvalsh(tensors).min(initial=np.inf)
     calculator = _CALCULATORS[radiation]()
-    calculator.blur = max(least_b - model.b_iso.min(initial=min(sharpest, least_b)), 0)
+    # Negative for a model of high B, whose fine detail would otherwise be lost below the cutoff.
+    calculator.blur = least_b - model.b_iso.min(initial=min(sharpest, _MOST_SHARPENED))
     calculator.cutoff = _CUTOFF
     calculator.grid.spacegroup = gemmi.SpaceGroup(1)
     calculator.grid.set_unit_cell(symmetry.cell)

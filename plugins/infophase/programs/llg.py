@@ -53,7 +53,6 @@ class Program(BaseProgram):
         from infophase.workflows.results import Outcome
 
         params = self.params
-        options = ModelOptions(params.rms, params.fraction, params.treatment, params.radiation)
         fixed_path = params.fixed and Path(params.fixed)
         inputs = llg_inputs.read_inputs(
             self.inputs, self.read_options(), params.f_calc, fixed_path, self.searching
@@ -64,7 +63,9 @@ class Program(BaseProgram):
         with naming(source.path):
             prior = fit_prior(source.data, self.prior_options())
             data = prepare_data(prior, params.min_bits, params.amplitudes == "file")
-        matched = llg_inputs.match_inputs(inputs, data, options.radiation, self.searching)
+        radiation = None if params.radiation == "auto" else params.radiation
+        matched = llg_inputs.match_inputs(inputs, data, radiation, self.searching)
+        options = ModelOptions(params.rms, params.fraction, params.treatment, matched.radiation)
         comparison = compare_models(
             matched.data, matched.contenders, options, matched.fixed, self.searching
         )
@@ -73,7 +74,7 @@ class Program(BaseProgram):
 
         notes = [*source.notes, *inputs.notes, *matched.notes]
         notes += llg_outputs.write_columns(outputs, comparison, source)
-        llg_outputs.write_models(outputs, comparison, matched.fixed, matched.reindexed)
+        llg_outputs.write_models(outputs, comparison, matched.fixed, matched.moved)
         rejected = source.rejected | llg_outputs.left_out(matched.data)
         return Outcome(
             comparison,

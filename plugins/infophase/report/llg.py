@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from infophase.files.access import one_line
-from infophase.likelihood.comparison import NO_SIGNAL, Comparison, Entry
+from infophase.likelihood.comparison import Comparison, Entry
 from infophase.likelihood.placement import CLEAR_Z_SCORE, Placement
 from infophase.likelihood.sweep import THRESHOLDS, Sweep
 from infophase.report import llg_plots
@@ -35,8 +35,8 @@ def _verdict(comparison: Comparison) -> list[str]:
     total = best.score.llgi.sum()
     scores = f"LLGI {total:,.1f}"
     if comparison.ranked_on_free_set:
-        scores += f" ({best.score.llgi[comparison.ranking_rows].sum():,.1f} on the free set)"
-    if total < NO_SIGNAL:
+        scores += f" ({comparison.free_llgi(best):,.1f} on the free set)"
+    if not comparison.has_signal(best):
         subject = "No model explains" if many else f"{best.name} does not explain"
         lines = [f"{subject} these data: {scores}."]
     else:
@@ -49,7 +49,7 @@ def _verdict(comparison: Comparison) -> list[str]:
             second = comparison.entries[1]
             lead, error = comparison.deficit(second)
             judgement = "a clear lead" if lead > _CLEAR_LEAD * error else "too little to choose by"
-            where = " on the free set" if comparison.ranked_on_free_set else ""
+            where = " on the free set" if comparison.compared_on_free_set(second) else ""
             lines.append(
                 f"It leads {second.name} by {lead:,.1f} +- {error:.1f}{where}: {judgement}."
             )
@@ -109,9 +109,9 @@ def _ranking(comparison: Comparison) -> Section:
         ("eLLG", ",.1f", [score.ellg.sum() for score in scores]),
     ]
     if data.free.any():
-        columns.append(("free LLGI", ",.1f", [score.llgi[data.free].sum() for score in scores]))
-    basis = "the free set" if comparison.ranked_on_free_set else "all of them"
-    summary = f"Gains in nats over {data.used.sum():,} reflections, ranked by LLGI on {basis}."
+        columns.append(("free LLGI", ",.1f", [comparison.free_llgi(entry) for entry in entries]))
+    basis = " (on the free set for full models)" if comparison.ranked_on_free_set else ""
+    summary = f"Gains in nats over {data.used.sum():,} reflections, ranked by LLGI{basis}."
     return Section("Models", [summary, Table(columns), *map(_treatment, entries)])
 
 

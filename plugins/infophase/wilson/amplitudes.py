@@ -4,12 +4,14 @@ import numpy as np
 
 from infophase.core.arrays import Bools, Floats
 from infophase.core.reflections import Intensities, Measured, Reflections
+from infophase.core.shells import Shells
 from infophase.wilson.posterior import ScaledPosterior
 from infophase.wilson.prior import PriorOptions, fit_prior
 
 # SIGF/F under Wilson's prior alone (0.523, 0.756), with room for rounding. No posterior is wider.
 _WIDEST_ACENTRIC, _WIDEST_CENTRIC = 0.54, 0.78
 _WEAK_X = 3.0
+_NOISIEST = 5.0  # past this, a large sigma may be the work of rounding
 
 
 def intensities_from_amplitudes(
@@ -39,6 +41,13 @@ def intensities_from_amplitudes(
     ]
     weak = x > _WEAK_X
     expected = min(priors, key=lambda prior: np.abs(np.log(mean / prior)[weak]).sum())
+    # Most programs take their prior from thin shells, whose scatter a smooth curve lacks.
+    shells = Shells.of_equal_count(posteriors.s_squared, most=300, fewest_each=60)
+    # The noisier a measurement, the nearer its posterior is to that prior.
+    sigma_z = mean / ScaledPosterior(x, posteriors.centric).mean / expected
+    weight = 1 + np.minimum(sigma_z, _NOISIEST) ** 2
+    ratios = shells.sum(weight * np.minimum(mean / expected, 10)) / shells.sum(weight)
+    expected = expected * np.interp(posteriors.s_squared, shells.centres, ratios)
 
     # Rounding leaves a large x ill-defined. Keep it to what makes I/sigma = x (<Z> - 1) credible.
     x = np.minimum(x, np.maximum(_WEAK_X, 4 / np.maximum(np.abs(mean / expected - 1), 1e-9)))

@@ -140,7 +140,7 @@ def crystal_notices(information: Information) -> list[Notice]:
             f"The crystal is twinned by {twinning.law.name}, with a fraction of "
             f"{twinning.fraction:.2f}. INFO allows for that; the amplitudes are not detwinned.",
         )
-    elif twinning.apparent_fraction > 0.2:
+    elif twinning.unexplained:
         add(
             "too_few_weak_intensities",
             "Very weak intensities are as rare as in a twin, but no twin law explains it. The data "
@@ -149,8 +149,9 @@ def crystal_notices(information: Information) -> list[Notice]:
     if twinning.missed_symmetry:
         add(
             "missed_symmetry",
-            f"Reflections related by {twinning.missed_symmetry} are nearly equal, and not through "
-            "twinning. The true symmetry may be higher, and then the total counts its bits twice.",
+            f"Reflections related by {twinning.missed_symmetry} are nearly equal, which twinning "
+            "alone does not explain. The true symmetry may be higher, and then the total counts "
+            "its bits twice; or NCS lies along that axis, and may be hiding a twin.",
         )
     if prior.ice_rings:
         rings = ", ".join(f"{(ring.d_max + ring.d_min) / 2:.2f}" for ring in prior.ice_rings)

@@ -93,8 +93,10 @@ def without_ice_rings(
     d = data.geometry.s_squared**-0.5
     rings: list[IceRing] = []
     for _ in outliers.ICE_SPACINGS:
-        columns = (d, *data.normalised(model.expected(data.geometry)))
-        ring = outliers.find_ice_ring(*(column[searched] for column in columns))
+        z_obs, sigma_z, centric = data.normalised(model.expected(data.geometry))
+        ring = outliers.find_ice_ring(
+            d[searched], z_obs[searched], sigma_z[searched], centric[searched]
+        )
         if ring is None or np.count_nonzero(usable & ~ring.holds(d)) < 20:
             break
         for other in [r for r in rings if r.d_min <= ring.d_max and ring.d_min <= r.d_max]:

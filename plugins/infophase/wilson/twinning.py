@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 
-import gemmi
 import numpy as np
 
 from infophase.core.arrays import Floats, Ints
+from infophase.core.indexing import alternative_indexings
 from infophase.core.shells import Shells
 from infophase.core.symmetry import Symmetry
 from infophase.wilson.posterior import Posterior
 from infophase.wilson.prior import Prior
 from infophase.wilson.twin_posterior import TwinPairs, joint_posterior
 
-_OBLIQUITY = 3.0  # degrees, for a pseudo-merohedral law
 _SMALLEST_FRACTION = 0.04  # overlapping spots alone can lift the weakest intensities this much
 _EVIDENCE_NATS = 10.0
 _MOST_SINGLES, _MOST_PAIRS, _FEWEST = 8000, 1500, 100
@@ -35,15 +34,20 @@ class Twinning:
     missed_symmetry: str | None = None  # a law whose mates are equal without any twinning
     tested: bool = False  # false if it was not asked for, or too few reflections are well measured
 
+    @property
+    def unexplained(self) -> bool:
+        """The intensities are distributed as in a twin, but no law accounts for it."""
+        return self.law is None and self.apparent_fraction > 0.2
+
 
 def twin_laws(symmetry: Symmetry) -> list[TwinLaw]:
     """The twofold merohedral and pseudo-merohedral laws that give every reflection a mate."""
     laws = []
-    for operator in gemmi.find_twin_laws(symmetry.cell, symmetry.space_group, _OBLIQUITY, False):
-        matrix, remainder = np.divmod(operator.rot, gemmi.Op.DEN)
+    for indexing in alternative_indexings(symmetry)[1:]:
+        matrix = np.rint(indexing.matrix).astype(int)
         twofold = (matrix @ matrix == symmetry.rotations).all(axis=(1, 2)).any()
-        if twofold and not remainder.any():
-            laws.append(TwinLaw(operator.as_hkl().triplet(), matrix))
+        if twofold and (matrix == indexing.matrix).all():
+            laws.append(TwinLaw(indexing.name, matrix))
     return laws
 
 
@@ -72,10 +76,10 @@ def estimate_twinning(prior: Prior) -> Twinning:
             continue
         if apparent > 0:
             fraction, gain = _fit_fraction(_pairs(prior, both))
-            supported = np.interp(fraction, _FRACTIONS, singles) > 0
+            supported = np.interp(fraction, _FRACTIONS, singles) > singles.max() / 2
             if supported and fraction >= _SMALLEST_FRACTION and gain > best_gain:
                 best_gain, best = gain, (fraction, law)
-        if apparent < 0.16 and np.corrcoef(z_obs[both].T)[0, 1] > 0.9:
+        if np.corrcoef(z_obs[both].T)[0, 1] > 0.9:
             missed = law.name
     return Twinning(*best, apparent, None if best[1] else missed, tested=True)
 

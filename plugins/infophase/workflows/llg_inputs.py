@@ -1,7 +1,7 @@
 """From the files given to infophase.llg to prepared data, and models that match them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from infophase.core.errors import InfophaseError
 from infophase.core.model import Model
 from infophase.core.phases import StructureFactors
+from infophase.core.subgroups import subgroup_for
 from infophase.files.access import naming, one_line
 from infophase.files.calculated import calculated_labels
 from infophase.files.cells import cells_agree
@@ -16,8 +17,9 @@ from infophase.files.formats import file_kind
 from infophase.files.models import match_to_data, read_model, require_same_cell, shared_symmetry
 from infophase.files.phases import read_structure_factors
 from infophase.files.reflections import MergedInput, ReadOptions, read_intensities
-from infophase.likelihood.comparison import Contender
+from infophase.likelihood.comparison import NO_SIGNAL, Contender
 from infophase.likelihood.prepared import FEWEST_REFLECTIONS, PreparedData
+from infophase.likelihood.scoring import calibrate_fixed
 from infophase.maps.reindexing import Reindexing, reindexing_of_factors, reindexing_of_model
 from infophase.maps.structure_factors import Radiation
 
@@ -31,6 +33,7 @@ class LlgInputs:
     factors: dict[str, StructureFactors]
     fixed: Model | None
     notes: list[str]
+    expanded: list[str]  # the names of the models that had a higher symmetry than the data
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +41,9 @@ class MatchedInputs:
     data: PreparedData
     contenders: list[Contender]
     fixed: Model | None
-    notes: list[str] = field(default_factory=list)
-    reindexed: list[str] = field(default_factory=list)  # the names of the models that were moved
+    notes: list[str]
+    moved: list[str]  # the names of the models that were reindexed or expanded
+    radiation: Radiation
 
 
 def read_inputs(
@@ -72,12 +76,15 @@ def read_inputs(
     if fixed_path is not None:
         fixed, note = match_to_data(read_model(fixed_path), symmetry, fixed_path)
         notes.append(f"Fixed model {note}")
+    expanded = []
     for path in model_paths:
         model = read_model(path)
         if unplaced and model.symmetry and not cells_agree(symmetry, model.symmetry):
             notes.append(one_line(f"{path}: its cell is of another crystal, and is ignored."))
             model = replace(model, symmetry=symmetry)
-        model, note = match_to_data(model, symmetry, path)
+        n_atoms, (model, note) = len(model), match_to_data(model, symmetry, path)
+        if len(model) > n_atoms:
+            expanded.append(str(path))
         if fixed is None:
             notes.append(note)
         models[str(path)] = model if fixed is None else replace(model, symmetry=fixed.symmetry)
@@ -85,8 +92,10 @@ def read_inputs(
     for path, labels in calculated.items():
         found = factors[str(path)] = read_structure_factors(path, labels)
         require_same_cell(found.reflections.symmetry, symmetry, path)
+        if subgroup := subgroup_for(found.reflections.symmetry, symmetry):
+            factors[str(path)] = subgroup.expand_factors(found, source.data.reflections.hkl)
         notes.append(one_line(f"{path}: calculated structure factors {','.join(labels)}."))
-    return LlgInputs(source, models, factors, fixed, notes)
+    return LlgInputs(source, models, factors, fixed, notes, expanded)
 
 
 def _sort_tables(
@@ -126,16 +135,16 @@ def _first_readable(paths: list[Path], options: ReadOptions) -> MergedInput:
 
 
 def match_inputs(
-    inputs: LlgInputs, data: PreparedData, radiation: Radiation, unplaced: bool = False
+    inputs: LlgInputs, data: PreparedData, radiation: Radiation | None, unplaced: bool = False
 ) -> MatchedInputs:
     """Index every model as the data are, and keep the reflections that all of the models have."""
-    notes, reindexed, contenders, fixed = [], [], [], inputs.fixed
+    notes, moved, contenders, fixed = [], [*inputs.expanded], [], inputs.fixed
     used, symmetry = data.select(data.used), data.reflections.symmetry
 
     def reindexing(name: str, model: Model | StructureFactors, symbol: str) -> Reindexing | None:
         reflections, intensity = used.in_space_group(symbol).reflections, used.posterior.mean_z
         if isinstance(model, Model):
-            found = reindexing_of_model(model, reflections, intensity, radiation)
+            found = reindexing_of_model(model, reflections, intensity, radiation or "xray")
         else:
             found = reindexing_of_factors(model, reflections, intensity)
         if found is not None:
@@ -151,8 +160,11 @@ def match_inputs(
             change = reindexing(name, model, symbol)
         if change:
             model = change.move_model(model)
-            reindexed.append(name)
+            moved.append(name)
         contenders.append(Contender(name, symbol, model))
+    if radiation is None and _fit_neutrons(used, contenders):
+        radiation = "neutron"
+        notes.append("The data fit neutron scattering lengths better than X-ray form factors.")
 
     common, values = np.ones(len(data), dtype=bool), {}
     for name, factors in inputs.factors.items():
@@ -168,4 +180,19 @@ def match_inputs(
         notes.append(f"{(~common).sum():,} reflections lack a calculated value, and are left out.")
         data = data.select(common)
     contenders += [Contender(*key, f_calc[common]) for key, f_calc in values.items()]
-    return MatchedInputs(data, contenders, fixed, notes, reindexed)
+    return MatchedInputs(data, contenders, fixed, notes, moved, radiation or "xray")
+
+
+def _fit_neutrons(data: PreparedData, contenders: list[Contender]) -> bool:
+    """Whether a model has deuterium, and clearly prefers neutrons. Files seldom say."""
+    for contender in contenders:
+        model = contender.model
+        if isinstance(model, Model) and (model.element == "D").any():
+            own = data.in_space_group(contender.space_group)
+            xray, neutron = (
+                calibrate_fixed(own, model, kind).model.gain(own.llgi).sum()
+                for kind in ("xray", "neutron")
+            )
+            if neutron > xray + NO_SIGNAL:
+                return True
+    return False

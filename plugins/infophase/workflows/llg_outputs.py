@@ -15,7 +15,7 @@ from infophase.files.mtz import Column, write_mtz
 from infophase.files.outputs import Outputs
 from infophase.files.reflections import MergedInput
 from infophase.files.table import OUR_SOURCE
-from infophase.likelihood.comparison import NO_SIGNAL, Comparison, Entry
+from infophase.likelihood.comparison import Comparison, Entry
 from infophase.likelihood.placement import Placement
 from infophase.likelihood.prepared import PreparedData
 from infophase.likelihood.sweep import THRESHOLDS, Contest, Sweep
@@ -24,7 +24,7 @@ from infophase.wilson.twinning import estimate_twinning
 from infophase.workflows.results import records
 
 _TOTALS = ("llgi", "llg_fw", "llg_exact", "ellg")
-_CLEARLY_TWINNED = 0.2  # an apparent fraction, where the lattice offers no twin law
+_MISPLACED_Z_SCORE = 4.0
 _MOST_MODEL_COLUMNS = 20
 
 
@@ -145,12 +145,12 @@ def _phased(amplitude: str, phase: str, values: Complexes) -> list[Column]:
 
 
 def write_models(
-    outputs: Outputs, comparison: Comparison, fixed: Model | None, reindexed: list[str]
+    outputs: Outputs, comparison: Comparison, fixed: Model | None, moved: list[str]
 ) -> None:
-    """Each model that was placed or reindexed, after any fixed one: the best as PREFIX.pdb."""
+    """Each model that was placed or moved, after any fixed one: the best as PREFIX.pdb."""
     for rank, entry in enumerate(comparison.entries, 1):
         placement, model = entry.placement, entry.model
-        if model is None or not (placement or entry.name in reindexed):
+        if model is None or not (placement or entry.name in moved):
             continue
         remarks = [f"infophase.llg: LLGI {entry.score.llgi.sum():.1f}"]
         if placement and placement.z_score is not None:
@@ -173,8 +173,8 @@ def _with_other_chains(model: Model, fixed: Model) -> Model:
 
 def warnings_about(comparison: Comparison, prior: Prior) -> list[Notice]:
     warnings, twinning = [], estimate_twinning(prior)
-    fraction = twinning.fraction or twinning.apparent_fraction
-    if twinning.fraction > 0 or fraction >= _CLEARLY_TWINNED:
+    if twinning.law or twinning.unexplained:
+        fraction = twinning.fraction or twinning.apparent_fraction
         message = (
             f"The data look twinned (fraction about {fraction:.2f}), and these targets assume no "
             "twinning: scores and sigma-A are too low, and the maps are not detwinned."
@@ -187,15 +187,37 @@ def warnings_about(comparison: Comparison, prior: Prior) -> list[Notice]:
             "wrong."
         )
         warnings.append(Notice("tncs_partial_model", message))
-    if comparison.data.free.any() and not comparison.data.has_test_set:
+    data, entries = comparison.data, comparison.entries
+    if data.free.any() and not data.has_test_set:
         message = "The free set is too small to use: sigma-A of a refined model will be too high."
         warnings.append(Notice("small_free_set", message))
-    for entry in comparison.entries:
-        if (total := entry.score.llgi.sum()) < NO_SIGNAL:
-            message = (
-                f"{entry.name} does not explain these data (LLGI {total:.1f}): it is wrong or "
-                "misplaced, is in another space group, or is worse than rms and fraction say; or "
-                "the data hold too little information."
-            )
-            warnings.append(Notice("no_signal", one_line(message)))
-    return warnings
+    best = comparison.best
+    ranks_full_model = len(entries) > 1 and best.score.calibration.is_full and not best.placement
+    if ranks_full_model and not data.free.any():
+        message = (
+            "There is no free set, so a model that was refined against these data scores too "
+            "high, even if it is wrong. If any was, give the file with its free flags."
+        )
+        warnings.append(Notice("no_free_set", message))
+    return warnings + [notice for entry in entries if (notice := _doubt(comparison, entry))]
+
+
+def _doubt(comparison: Comparison, entry: Entry) -> Notice | None:
+    score, z_score = f"LLGI {entry.score.llgi.sum():.1f}", entry.position_z_score
+    if entry.on_free_set:
+        score += f", {comparison.free_llgi(entry):.1f} on the free set"
+    if not comparison.has_signal(entry):
+        message = (
+            f"{entry.name} does not explain these data ({score}): it is wrong or misplaced, is in "
+            "another space group, or is worse than rms and fraction say; or the data hold too "
+            "little information."
+        )
+        return Notice("no_signal", one_line(message))
+    if z_score is not None and z_score < _MISPLACED_Z_SCORE:
+        message = (
+            f"{entry.name} owes its score ({score}) to its orientation, and does about as well "
+            f"anywhere in the cell (Z-score {z_score:.1f}): check the space group, or place it "
+            "with search=translation."
+        )
+        return Notice("misplaced", one_line(message))
+    return None
