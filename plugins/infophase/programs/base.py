@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import io
 import re
 import signal
 import sys
@@ -104,7 +105,8 @@ class BaseProgram(ProgramTemplate):
     def main(cls) -> NoReturn:
         """Run as a command: one line on standard error for a failure, and an exit status."""
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may hold any bytes
+            sys.stdout.reconfigure(errors="backslashreplace")
         _tune_memory()
         try:
             with cls._leader() as is_leader:
