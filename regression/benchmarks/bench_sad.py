@@ -46,6 +46,14 @@ REAL = {  # data, model, known sites, how many of them count, element, solvent f
     "hewl_ssad": ("HEWL_SSAD_24IDC.mtz", "RTSAD_HEWL_refine_25.pdb", "ha.pdb", 10, "S", 0.4),
 }
 METHODS = ("univariate", "published", "hierarchical")
+WEAK = SweepOptions(
+    n_crystals=1, wavelength=1.54, edge_i_over_sigma=2, shared_error=0.1, independent_error=0.04
+)
+SWEEPS = {
+    "weak, continuous": WEAK,
+    "weak, inverse beam": replace(WEAK, geometry="inverse_beam"),
+    "strong, continuous": SweepOptions(wavelength=1.54, edge_i_over_sigma=6),
+}
 SEEDS = range(1 if QUICK else 5)
 
 
@@ -170,13 +178,12 @@ def merging_methods():
         counts = [f"{count.sum():.0f} of {len(runs)}" for count in (solved, found)]
         rows.append([name, method, f"{sad.mean():.1f}", f"{final.mean():.1f}", *counts])
 
-    for geometry in ("continuous", "inverse_beam")[: 1 if QUICK else None]:
+    for name, sweeps in list(SWEEPS.items())[: 1 if QUICK else None]:
         runs = {method: [] for method in METHODS}
         for seed in SEEDS:
             model = simulate_protein(symmetry, 0.55, seed, 4)
             truth, heavy = truth_from_model(model, 2.5, 1.54), model.select(model.element == "Se")
-            options = SweepOptions(geometry, wavelength=1.54, edge_i_over_sigma=6)
-            observations = simulate_sweeps(truth, options, seed).observations
+            observations = simulate_sweeps(truth, sweeps, seed).observations
             sites = Sites(symmetry, heavy.fractional, heavy.occupancy, heavy.b_iso)
             true = StructureFactors(truth.reflections, truth.normal)
             for method in METHODS:
@@ -184,7 +191,7 @@ def merging_methods():
                     phase_errors(observations, method, sites, lambda _, true=true: true, "Se")
                 )
         for method in METHODS:
-            add(f"simulated, {geometry}", method, runs[method])
+            add(f"simulated, {name}", method, runs[method])
     if data_file(""):
         observations = read_observations(data_file("gamma/HKLOUT_unmerged.mtz")).observations
         sites = gamma_sites(observations)
