@@ -12,7 +12,7 @@ def site_phases(substructure: Substructure) -> Complexes:
     An anomalous difference is |A| sin(phi - phi_A), and an isomorphous one |A| cos(phi - phi_A).
     """
     differences = substructure.differences
-    peak = substructure.factors * (1j if differences.anomalous else 1)
+    peak: Complexes = substructure.factors * (1j if differences.anomalous else 1)
     first = peak * differences.value / substructure.variance
     second = -(peak**2) / (4 * substructure.variance)
     return integrate_phase(first, second, centric_phases(differences.reflections))[1]

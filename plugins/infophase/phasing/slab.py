@@ -55,20 +55,22 @@ class SlabTransform:
         waves_u = _waves(np.arange(reach_u + 1), n_u)
         parts_u = np.stack([waves_u.real, waves_u.imag], axis=1).reshape(-1, n_u)
         friedel = np.where(np.arange(len(parts_u)) < 2, 1, 2).astype(np.float32)
-        self._synthesis = waves_v.conj().T.copy(), parts_u * friedel[:, None]
-        self._analysis = waves_v / np.float32(n_v * n_u), parts_u.T.copy()
+        cas_v = waves_v.real + waves_v.imag  # Hartley's kernel is real, which halves the work
+        self._synthesis = cas_v.T.copy(), parts_u * friedel[:, None]
+        self._analysis = cas_v / np.float32(n_v * n_u), parts_u.T.copy()
 
     def to_map(self, coefficients: Complexes) -> Floats:
         lines = scipy.fft.fft(self._to_lines(coefficients), overwrite_x=True)
         along_v, along_u = self._synthesis
-        partial = (along_v @ self._to_box(lines)).view(np.float32)
+        partial = along_v @ _mixed(self._to_box(lines), 0.5 - 0.5j).view(np.float32)
         return (partial.reshape(-1, len(along_u)) @ along_u).ravel()
 
     def to_coefficients(self, density: Floats) -> Complexes:
         """The structure factors of a single-precision map."""
         along_v, along_u = self._analysis
-        partial = (density.reshape(-1, len(along_u)) @ along_u).view(np.complex64)
-        box = along_v @ partial.reshape(along_v.shape[1], -1)
+        partial = density.reshape(-1, len(along_u)) @ along_u
+        hartley = along_v @ partial.reshape(along_v.shape[1], -1)
+        box = _mixed(hartley.view(np.complex64), 0.5 + 0.5j)
         return self._from_lines(scipy.fft.ifft(self._from_box(box), overwrite_x=True))
 
     def fractional(self, points: Ints) -> Floats:
@@ -180,6 +182,14 @@ def _grid(reflections: Reflections, reach: Ints, axis: int, sampling: float) -> 
     counts[axis] = step * scipy.fft.next_fast_len(-(-counts[axis] // step))
     n_x, n_y, n_z = counts.tolist()
     return n_x, n_y, n_z
+
+
+def _mixed(box: Complexes, weight: complex) -> Complexes:
+    """Between Fourier's and Hartley's coefficients, by mixing rows v and -v. It overwrites `box`."""
+    opposite = box[::-1] * weight.conjugate()
+    box *= weight
+    box += opposite
+    return box
 
 
 def _waves(indices: Ints, n_points: int) -> Complexes:

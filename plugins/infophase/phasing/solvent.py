@@ -221,7 +221,7 @@ def _judged(
         agreements = genome.correlations(np.array(state.candidates), best)
         agreement = float(agreements.max())
         if agreement >= CONFIRMING_CC and not judgement.conclusive:
-            first = np.array([state.candidates[agreements.argmax()]])
+            first = np.array([state.candidates[int(agreements.argmax())]])
             best, status = genome.mean(first, genome.align(np.array([best]), first))[0], "solved"
     if judgement.conclusive:
         status = "solved"
