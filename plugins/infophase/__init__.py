@@ -23,11 +23,14 @@ _EXPORTS = {
     "LikelihoodTarget": "workflows.likelihood_target",
     "Parser": "programs.parser",
     "Posterior": "wilson.posterior",
+    "SadOptions": "workflows.sad",
     "expected_bits": "wilson.expected",
     "ga_phase": "workflows.ga_phase_arrays",
     "info_gain": "workflows.info_gain_arrays",
     "information_bits": "wilson.posterior",
     "merge_anomalous": "workflows.anomalous_arrays",
+    "read_intensities": "files.reflections",
+    "solve_sad": "workflows.sad",
 }
 __all__ = sorted(_EXPORTS)
 

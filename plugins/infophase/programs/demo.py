@@ -49,8 +49,8 @@ STEPS = (
         "ga_phase",
         "Blind phasing of a simulated crystal with 82% solvent",
         "ga_phase",
-        "{data}.mtz solvent_fraction=0.82 reference={data}_truth.mtz max_minutes=1",
-        "space_group=P43212 unit_cell=80,80,100,90,90,90 solvent_fraction=0.82 d_min=3 "
+        "{data}.mtz solvent_fraction=0.82 reference={data}.pdb max_minutes=1",
+        "space_group=P61 unit_cell=60,60,70,90,90,120 solvent_fraction=0.82 d_min=3 "
         "edge_i_over_sigma=10",
     ),
 )

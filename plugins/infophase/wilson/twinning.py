@@ -13,6 +13,8 @@ from infophase.wilson.prior import Prior
 from infophase.wilson.twin_posterior import TwinPairs, joint_posterior
 
 _SMALLEST_FRACTION = 0.04  # overlapping spots alone can lift the weakest intensities this much
+_CLEAR_FRACTION = 0.16  # more than any other fault of the data seems to mimic
+_EQUAL_MATES = 0.48  # from here on, the mates may be true symmetry mates
 _EVIDENCE_NATS = 10.0
 _MOST_SINGLES, _MOST_PAIRS, _FEWEST = 8000, 1500, 100
 _FRACTIONS = np.array([0.02, 0.05, 0.1, 0.16, 0.24, 0.32, 0.4, 0.46, 0.499])
@@ -77,7 +79,10 @@ def estimate_twinning(prior: Prior) -> Twinning:
         if apparent > 0:
             fraction, gain = _fit_fraction(_pairs(prior, both))
             supported = np.interp(fraction, _FRACTIONS, singles) > singles.max() / 2
-            if supported and fraction >= _SMALLEST_FRACTION and gain > best_gain:
+            if not supported:  # with NCS along the axis, the singles give a lower bound
+                clear = apparent >= _CLEAR_FRACTION and fraction < _EQUAL_MATES
+                fraction = min(fraction, apparent) if clear else 0.0
+            if fraction >= _SMALLEST_FRACTION and gain > best_gain:
                 best_gain, best = gain, (fraction, law)
         if np.corrcoef(z_obs[both].T)[0, 1] > 0.9:
             missed = law.name
