@@ -131,17 +131,16 @@ def test_equal_mates_with_lifted_weak_intensities_are_not_a_twin():
     assert twinning.apparent_fraction > 0 and twinning.law is None and twinning.missed_symmetry
 
 
-@pytest.mark.parametrize(
-    ("ncs_correlation", "code"), [(0.55, "twinning"), (0.7, "missed_symmetry")]
-)
-def test_a_twin_with_ncs_along_its_axis_is_found_or_suspected(ncs_correlation, code):
+@pytest.mark.parametrize(("fraction", "code"), [(0.25, "twinning"), (0.45, "missed_symmetry")])
+def test_a_twin_with_ncs_along_its_axis_is_found_or_suspected(fraction, code):
+    ncs_correlation = 0.7
     simulated = simulate_merged(P43, 2.5, CrystalOptions(edge_i_over_sigma=8))
     data, rng = simulated.data, np.random.default_rng(0)
     mate = data.reflections.find(data.reflections.hkl @ twin_laws(P43)[0].matrix)
     shared, own = rng.normal(size=(2, len(data), 2)) @ np.array([1, 1j]) / np.sqrt(2)
     shared = shared[np.minimum(mate, np.arange(len(data)))]
     z = np.abs(np.sqrt(ncs_correlation) * shared + np.sqrt(1 - ncs_correlation) * own) ** 2
-    intensity = rng.normal(simulated.expected * (0.6 * z + 0.4 * z[mate]), data.sigma)
+    intensity = rng.normal(simulated.expected * (z + fraction * (z[mate] - z)), data.sigma)
     information = measure_information(replace(data, intensity=intensity))
     assert code in [notice.code for notice in crystal_notices(information)]
-    assert information.twinning.fraction < 0.45
+    assert information.twinning.fraction in (0, pytest.approx(fraction, abs=0.04))

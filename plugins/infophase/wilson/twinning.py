@@ -13,8 +13,7 @@ from infophase.wilson.prior import Prior
 from infophase.wilson.twin_posterior import TwinPairs, joint_posterior
 
 _SMALLEST_FRACTION = 0.04  # overlapping spots alone can lift the weakest intensities this much
-_CLEAR_FRACTION = 0.16  # more than any other fault of the data seems to mimic
-_EQUAL_MATES = 0.48  # from here on, the mates may be true symmetry mates
+_CLEAR_FRACTION = 0.1
 _EVIDENCE_NATS = 10.0
 _MOST_SINGLES, _MOST_PAIRS, _FEWEST = 8000, 1500, 100
 _FRACTIONS = np.array([0.02, 0.05, 0.1, 0.16, 0.24, 0.32, 0.4, 0.46, 0.499])
@@ -76,15 +75,15 @@ def estimate_twinning(prior: Prior) -> Twinning:
         both = np.column_stack([some, mates])[found]
         if len(both) < _FEWEST / 2:
             continue
+        alike = np.corrcoef(z_obs[both].T)[0, 1] > 0.9
         if apparent > 0:
             fraction, gain = _fit_fraction(_pairs(prior, both))
             supported = np.interp(fraction, _FRACTIONS, singles) > singles.max() / 2
-            if not supported:  # with NCS along the axis, the singles give a lower bound
-                clear = apparent >= _CLEAR_FRACTION and fraction < _EQUAL_MATES
-                fraction = min(fraction, apparent) if clear else 0.0
-            if fraction >= _SMALLEST_FRACTION and gain > best_gain:
+            # NCS along the axis weakens the singles' evidence, but leaves the pairs' fraction.
+            supported |= apparent >= _CLEAR_FRACTION and not alike
+            if supported and fraction >= _SMALLEST_FRACTION and gain > best_gain:
                 best_gain, best = gain, (fraction, law)
-        if np.corrcoef(z_obs[both].T)[0, 1] > 0.9:
+        if alike:
             missed = law.name
     return Twinning(*best, apparent, None if best[1] else missed, tested=True)
 
