@@ -44,15 +44,14 @@ def run(*arguments, prefix="out"):
     return Program.call([*arguments, f"output.prefix={prefix}", "output.html=False", "--quiet"])
 
 
+@pytest.fixture(scope="module")
+def noise(tmp_path_factory):
+    """Wilson's statistics and no structure, so that the search goes on."""
+    return made(tmp_path_factory.mktemp("noise"), *CRYSTAL)
+
+
 def unsolvable(prefix, *arguments):
-    """A solvent fraction so wrong that the search goes on."""
-    return [
-        f"{prefix}.mtz",
-        "mode=solvent",
-        "solvent_fraction=0.3",
-        "population_size=4",
-        *arguments,
-    ]
+    return [f"{prefix}.mtz", "solvent_fraction=0.8", "population_size=4", *arguments]
 
 
 def columns(path):
@@ -90,8 +89,8 @@ def test_anomalous_differences_settle_the_hand_and_the_space_group(selenium, giv
     assert cc_in_this_hand("out.mtz", f"{selenium}_truth.mtz") > 0.85
 
 
-def test_a_killed_run_resumes_to_the_same_result(native):
-    arguments = [*unsolvable(native), "output.prefix=killed", "output.html=False"]
+def test_a_killed_run_resumes_to_the_same_result(noise):
+    arguments = [*unsolvable(noise), "output.prefix=killed", "output.html=False"]
     line = [sys.executable, "-m", "infophase.programs.ga_phase", *arguments]
     with subprocess.Popen(line, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None and not Path("killed_checkpoint.npz").exists():
@@ -100,25 +99,25 @@ def test_a_killed_run_resumes_to_the_same_result(native):
     with np.load("killed_checkpoint.npz") as saved:
         last = f"max_generations={json.loads(saved['header'].tobytes())['generation'] + 2}"
     with pytest.raises(Sorry, match="resume=True"):
-        run(*unsolvable(native), prefix="killed")
+        run(*unsolvable(noise), prefix="killed")
     with pytest.raises(Sorry, match="made with seed=0"):
-        run(*unsolvable(native, "resume=True", "seed=1"), prefix="killed")
-    resumed = run(*unsolvable(native, last, "resume=True"), prefix="killed")
-    whole = run(*unsolvable(native, last))
+        run(*unsolvable(noise, "resume=True", "seed=1"), prefix="killed")
+    resumed = run(*unsolvable(noise, last, "resume=True"), prefix="killed")
+    whole = run(*unsolvable(noise, last))
     assert "Resumed after generation" in resumed.log
     assert resumed.summary["generations"] == whole.summary["generations"]
     assert np.array_equal(columns("killed.mtz"), columns("out.mtz"), equal_nan=True)
 
 
-def test_islands_do_not_depend_on_the_number_of_processes(native):
-    arguments = unsolvable(native, "islands=2", "max_generations=5")
+def test_islands_do_not_depend_on_the_number_of_processes(noise):
+    arguments = unsolvable(noise, "islands=2", "max_generations=5")
     serial, parallel = (run(*arguments, f"nproc={n}", prefix=f"n{n}").summary for n in (1, 2))
     assert serial["generations"] == parallel["generations"]
     assert np.array_equal(columns("n1.mtz"), columns("n2.mtz"), equal_nan=True)
 
 
-def test_a_hopeless_case_warns_keeps_to_its_budget_and_is_not_taken_up_as_phases(native):
-    summary = run(f"{native}.mtz", "solvent_fraction=0.4", "max_minutes=0").summary
+def test_a_hopeless_case_warns_keeps_to_its_budget_and_is_not_taken_up_as_phases(noise):
+    summary = run(f"{noise}.mtz", "solvent_fraction=0.4", "max_minutes=0").summary
     assert not summary["solved"]
     assert len(summary["generations"]) == 1
     assert "no_fair_chance" in [warning["code"] for warning in summary["warnings"]]
@@ -197,12 +196,12 @@ def test_mistakes_are_refused_in_one_line(native, arguments, message):
     assert not Path("out.mtz").exists()
 
 
-def test_mpi_gives_what_local_processes_give(native):
+def test_mpi_gives_what_local_processes_give(noise):
     pytest.importorskip("mpi4py")
     launcher = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
     if launcher is None:
         pytest.skip("needs mpiexec")
-    arguments = unsolvable(native, "max_generations=1", "output.html=False")
+    arguments = unsolvable(noise, "max_generations=1", "output.html=False")
     line = [launcher, "-n", "3", sys.executable, "-m", "infophase.programs.ga_phase", *arguments]
     subprocess.run([*line, "output.prefix=mpi"], check=True, capture_output=True, timeout=300)
     run(*arguments, "nproc=2")

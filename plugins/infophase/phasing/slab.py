@@ -185,7 +185,7 @@ def _grid(reflections: Reflections, reach: Ints, axis: int, sampling: float) -> 
 
 
 def _mixed(box: Complexes, weight: complex) -> Complexes:
-    """Between Fourier's and Hartley's coefficients, by mixing rows v and -v. It overwrites `box`."""
+    """Between Fourier's and Hartley's coefficients, by mixing rows v and -v in place."""
     opposite = box[::-1] * weight.conjugate()
     box *= weight
     box += opposite
