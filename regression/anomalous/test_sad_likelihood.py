@@ -106,6 +106,18 @@ def test_the_error_model_separates_signal_from_noise(differences):
     assert empty.useful_resolution is None
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_noise_of_weak_intensities_is_no_signal(seed):
+    data = crystal(n_sites=0, d_min=1.7).data
+    sigma = np.hypot(0.3 * data.intensity.mean(), 0.05 * data.intensity)
+    plus, minus = np.random.default_rng(seed).normal(data.intensity, sigma, (2, len(data)))
+    mates = {"plus": Measured(plus, sigma), "minus": Measured(minus, sigma)}
+    data = replace(data, intensity=(plus + minus) / 2, sigma=sigma / np.sqrt(2), **mates)
+    empty = anomalous_differences(data, fit_prior(data))
+    assert not empty.significant
+    assert empty.signal_share.mean() < 0.08
+
+
 def test_differences_do_not_depend_on_the_intensity_scale(differences):
     data = crystal().data
     plus, minus = (Measured(1e6 * one.value, 1e6 * one.sigma) for one in (data.plus, data.minus))

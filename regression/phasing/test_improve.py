@@ -10,7 +10,11 @@ from scipy.special import i0e, i1e
 
 from infophase.core.errors import InfophaseError
 from infophase.core.reflections import Intensities, Reflections
+from infophase.core.shells import Shells
 from infophase.core.symmetry import Symmetry
+from infophase.files.models import read_model
+from infophase.files.reflections import ReadOptions, read_intensities
+from infophase.maps.structure_factors import structure_factors
 from infophase.phasing.improve import ImproveOptions, improve_phases
 from infophase.phasing.phase_evidence import integrate_phase
 from infophase.phasing.screw_axes import plausible_space_groups
@@ -25,6 +29,17 @@ def noisy_phases(made, concentration, d_min=0.0, seed=0):
     error = np.where(reflections.centric, np.pi * wrong, rng.vonmises(0, concentration, len(wrong)))
     first = concentration * np.exp(1j * (np.angle(made.truth.normal) + error))
     first *= reflections.d_spacing >= d_min
+    return np.column_stack([first.real, first.imag, np.zeros((len(first), 2))])
+
+
+def model_phases(model, prior, sigma_a):
+    reflections = prior.data.reflections
+    factors, shells = (
+        structure_factors(model, reflections),
+        Shells.of_equal_count(reflections.s_squared),
+    )
+    e_calc = factors / np.sqrt(shells.mean(np.abs(factors) ** 2))[shells.index]
+    first = 2 * prior.posterior.nu * sigma_a * prior.posterior.e_fw * e_calc / (1 - sigma_a**2)
     return np.column_stack([first.real, first.imag, np.zeros((len(first), 2))])
 
 
@@ -93,6 +108,23 @@ def test_the_phases_of_another_structure_are_not_solved():
     assert not result.solved
 
 
+@pytest.mark.parametrize(("share", "solved"), [(0.35, False), (0.9, True)])
+def test_a_partial_model_cannot_vouch_for_itself(share, solved):
+    made = crystal(n_sites=0, solvent=0.75)
+    part = made.model.select(slice(int(share * len(made.model.occupancy))))
+    result = improve_phases(made.data, made.prior, model_phases(part, made.prior, share**0.5))
+    assert (result.solved, result.shared_errors) == (solved, not solved)
+
+
+def test_two_fifths_of_2r4r_are_not_solved(data_dir):
+    data = read_intensities(data_dir / "2r4r/2R4R.mtz", ReadOptions(d_min=4.0)).data
+    model, prior = read_model(data_dir / "2r4r/2R4R.pdb"), fit_prior(data)
+    part = model.select(slice(int(0.4 * len(model.occupancy))))
+    result = improve_phases(data, prior, model_phases(part, prior, 0.35))
+    assert not result.solved
+    assert "share their errors" in result.verdict
+
+
 def test_the_negative_of_a_map_is_not_solved():
     made = crystal(n_sites=0, solvent=0.75)
     result = improve_phases(made.data, made.prior, -noisy_phases(made, 2.0))
@@ -125,7 +157,10 @@ def merged_in(point_group, true_group, cell, axial=True):
         ("P 2 2 2", "P 2 2 2", (40, 50, 60, 90, 90, 90), ["P 2 2 2"]),
         ("P 6", "P 64", (50, 50, 60, 90, 90, 120), ["P 62"]),
         ("I 2 2 2", "I 2 2 2", (50, 60, 70, 90, 90, 90), ["I 2 2 2", "I 21 21 21"]),
-        ("P 21 21 2", "P 21 21 21", (40, 50, 60, 90, 90, 90), ["P 21 21 2"]),
+        ("P 21 21 2", "P 21 21 21", (40, 50, 60, 90, 90, 90), ["P 21 21 21", "P 21 21 2"]),
+        ("P 21 21 2", "P 21 21 2", (40, 50, 60, 90, 90, 90), ["P 21 21 2"]),
+        ("P 43 2 2", "P 43 21 2", (50, 50, 60, 90, 90, 90), ["P 41 21 2", "P 43 2 2"]),
+        ("P 43 21 2", "P 43 21 2", (50, 50, 60, 90, 90, 90), ["P 43 21 2"]),
     ],
 )
 def test_absences_choose_the_screw_axes(point_group, true_group, cell, expected):

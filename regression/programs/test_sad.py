@@ -84,6 +84,18 @@ def test_given_sites_in_the_wrong_hand_are_inverted_and_completed():
     )
 
 
+@pytest.mark.parametrize("reindexed", [False, True])
+def test_sites_with_no_cell_find_their_enantiomorph_and_indexing(reindexed):
+    made = crystal("P 41")
+    heavy = made.model.select(made.model.element == "Se")
+    xyz = heavy.xyz[:, [1, 0, 2]] * (1, 1, -1) if reindexed else heavy.xyz
+    write_model("sites.pdb", replace(heavy, xyz=xyz, symmetry=None))
+    results = sad(write(made.data, "P 43"), "sites.pdb", "complete_sites=False")
+    assert (results.summary["hand"], results.summary["space_group"]) == ("original", "P 41")
+    assert ("sites were reindexed" in results.log) == reindexed
+    assert correlation_with(true_factors(made)) > 0.9
+
+
 def test_unmerged_data_on_two_processes():
     crystal_options = ["unit_cell=36 42 48 90 90 90", "n_heavy=2", "solvent_fraction=0.55"]
     sweep = ["kind=rotation", "n_crystals=1", "edge_i_over_sigma=5", "output.html=False"]

@@ -115,12 +115,17 @@ def _differences(
     """The difference of intensities over the sum of amplitudes, which no prior shrinks."""
     _require_enough(len(rows))
     reflections, expected = prior.data.reflections.select(rows), prior.expected[rows]
-    total = sum(
-        Posterior(one.value / expected, one.sigma / expected, reflections.centric).e_fw
-        for one in (first, second)
-    )
-    value = (first.value - second.value) / (expected * total)
-    variance = (np.hypot(first.sigma, second.sigma) / (expected * total)) ** 2
+    change = (first.value - second.value) / expected
+    error = np.hypot(first.sigma, second.sigma) / expected
+
+    def amplitude(intensity: Floats, sigma: Floats) -> Floats:
+        return Posterior(intensity / expected, sigma / expected, reflections.centric).e_fw
+
+    # The sum of two weak amplitudes grows with the noise in their difference, which would pass for
+    # signal. So the variances are fitted over twice the mean's amplitude, which does not.
+    total = amplitude(first.value, first.sigma) + amplitude(second.value, second.sigma)
+    steady = 2 * amplitude((first.value + second.value) / 2, expected * error / 2)
+    value, variance = change / steady, (error / steady) ** 2
 
     shells = Shells.of_equal_count(reflections.s_squared, most=40, fewest_each=50)
     scale = point_scale(prior)[rows]
@@ -128,12 +133,13 @@ def _differences(
 
     typical = np.array([np.median(value[shells.index == i] ** 2) for i in range(len(shells))])
     kept = value**2 <= _ROGUE**2 * (typical[shells.index] / 0.25 + variance)
-    parts = np.array([variance, total**2, shape])
+    parts = np.array([variance, steady**2, shape])
     noise, signal, b_factor = _fit_variances(value, parts, reflections.s_squared, kept)
     # Either the signal's shape shows, or the differences are far larger than their errors.
     alone = _fit_variances(value, parts, reflections.s_squared, kept, with_signal=False)[0]
     gain = kept @ (np.log(alone / (noise + signal)) + value**2 * (1 / alone - 1 / (noise + signal)))
     significant = bool(gain / 2 > _SIGNIFICANT or np.median(alone / variance) > 2)
+    value, noise = change / total, noise * (steady / total) ** 2
     kept = value**2 <= _ROGUE**2 * (noise + signal)
     result = Differences(
         reflections, rows, value, noise, signal, scale, b_factor, anomalous, significant

@@ -14,11 +14,19 @@ from infophase.wilson.prior import Prior
 _SHARES = np.linspace(0.02, 0.8, 40)  # trial values of the sites' r.m.s. share of the amplitude
 
 
+def phase_terms(substructure: Substructure) -> tuple[Complexes, Complexes]:
+    """Hendrickson and Lattman's A + iB and C + iD for each difference, of Gaussian error.
+
+    An anomalous difference is |A| sin(phi - phi_A), and an isomorphous one |A| cos(phi - phi_A).
+    """
+    differences, variance = substructure.differences, substructure.variance
+    peak: Complexes = substructure.factors * (1j if differences.anomalous else 1)
+    return peak * differences.value / variance, -(peak**2) / (4 * variance)
+
+
 def anomalous_probabilities(substructure: Substructure, n_reflections: int) -> Floats:
-    """(n, 4) Hendrickson-Lattman coefficients of exp(-(DANO - |A| sin(phi - phi_A))^2 / 2v)."""
-    differences, factors = substructure.differences, substructure.factors
-    first = 1j * factors * differences.value / substructure.variance
-    second = factors**2 / (4 * substructure.variance)
+    """(n, 4) Hendrickson-Lattman coefficients, zero for reflections with no difference."""
+    differences, (first, second) = substructure.differences, phase_terms(substructure)
     coefficients = np.zeros((n_reflections, 4))
     coefficients[differences.rows] = np.array([first.real, first.imag, second.real, second.imag]).T
     return coefficients

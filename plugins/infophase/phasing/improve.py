@@ -48,6 +48,7 @@ class Improvement:
     free_z: float  # the same over its standard error
     free_llg: float  # nats gained in predicting the withheld amplitudes
     skewness: float
+    shared_errors: bool  # of the starting phases, so that the withheld ones test nothing
     generations: list[PhaseGeneration]
 
     @property
@@ -61,7 +62,8 @@ class Improvement:
         tests = {
             "withheld phases are poorly predicted": not confirmed,
             "withheld amplitudes are poorly predicted": self.free_llg < _SOLVED_LLG,
-            "the map echoes the starting phases' errors": _echoes(self.free_agreement, self.free_z),
+            "the starting phases share their errors, as a partial model's do, so the map cannot be "
+            "tested and its figures of merit may be too high": self.shared_errors,
             "the figure of merit is low": self.mean_fom < _SOLVED_FOM,
             "the density is not skewed as a protein's is": self.skewness < _SOLVED_SKEWNESS,
         }
@@ -138,7 +140,11 @@ def improve_phases(
 
     final = genome.modified(evidence, best, engine.generator(population.generation, stream=1))
     trust, free_llg = _trust(evidence, working.belief(best["prediction"]), withheld)
-    if _echoes(agreement, free_z):
+    # Shared errors show best at once: a long search can drift from them without coming right.
+    early = _free_agreement(
+        evidence, genome.first_prediction(np.random.default_rng(seed)), withheld
+    )
+    if echoed := _echoes(agreement, free_z):
         trust /= agreement**2
     belief, rows = evidence.discounted(evidence.belief(final), trust), slice(len(data))
     first, second = (evidence.first + belief.concentration)[rows], evidence.second[rows]
@@ -155,6 +161,7 @@ def improve_phases(
         free_z,
         free_llg,
         genome.modifier.skewness(evidence, belief.mean),
+        echoed or _echoes(*early),
         generations,
     )
 

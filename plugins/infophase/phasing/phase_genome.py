@@ -84,6 +84,12 @@ class PhaseGenome:
             prediction = self.modifier.cycle(evidence, prediction, *envelope, rng)
         return prediction
 
+    def first_prediction(self, rng: Generator) -> Complexes:
+        """What a single cycle makes of the starting phases, with a middling founder's envelope."""
+        founder, evidence = self.random(3, rng)[1], self._evidence
+        envelope = float(founder["solvent_fraction"]), float(founder["radius"])
+        return self.modifier.cycle(evidence, evidence.partial, *envelope, rng)
+
     def fitness(self, genomes: Genomes) -> Floats:
         beliefs = map(self._evidence.belief, genomes["prediction"])
         return np.array([belief.log_likelihood.sum() for belief in beliefs]) - self._null

@@ -8,6 +8,7 @@ import numpy as np
 from infophase.anomalous.sad_refinement import Substructure
 from infophase.anomalous.sad_sites import Sites
 from infophase.core.arrays import Floats, Ints
+from infophase.core.indexing import IndexingChoice
 from infophase.core.shells import Shells
 from infophase.core.symmetry import Symmetry
 from infophase.phasing.atoms import SiteSearch
@@ -25,6 +26,7 @@ class SiteTrial:
     prior: Prior
     substructure: Substructure
     search: SiteSearch | None  # None if the sites were given
+    indexing: IndexingChoice | None = None  # of given sites, if the lattice leaves a choice
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""The space groups that data merged in a point group may really have."""
+"""The space groups that data may really have, if screw axes were left out of theirs."""
 
 from dataclasses import replace
 
@@ -17,11 +17,12 @@ _PLAUSIBLE = 5.0  # nats below the best
 def plausible_space_groups(prior: Prior) -> list[Symmetry]:
     """Those that the absences support, the likeliest first, and one of each enantiomorphic pair.
 
-    A space group that already has a screw axis is taken at its word.
+    Screw axes that the data's space group already has are taken at their word, since their absences
+    are gone. Such a group is always among the results.
     """
     reflections = prior.data.reflections
     symmetry = reflections.symmetry
-    if symmetry.translations.any() or not symmetry.space_group.is_sohncke():
+    if not symmetry.space_group.is_sohncke():
         return [symmetry]
     posterior = prior.posterior
     variance = posterior.sigma_z**2 + _LEAK**2
@@ -29,23 +30,26 @@ def plausible_space_groups(prior: Prior) -> list[Symmetry]:
     gain = np.logaddexp(if_absent - posterior.log_evidence, np.log(_SURPRISE))
 
     scores: dict[Symmetry, float] = {}
-    for entry in gemmi.spacegroup_table():
+    for entry in (symmetry.space_group, *gemmi.spacegroup_table()):
         if entry.point_group_hm() != symmetry.space_group.point_group_hm():
             continue
         other = replace(symmetry, symbol=entry.xhm())
-        if _lattice_and_rotations(other) == _lattice_and_rotations(symmetry):
+        same_lattice = _lattice_and_rotations(other) == _lattice_and_rotations(symmetry)
+        if same_lattice and _absences(other) >= _absences(symmetry):
             known = {(one.space_group.number, _absences(one)) for one in scores}
             mirror = gemmi.SpaceGroup(allowed_origins(other).mirror_symbol)
             if not known & {(number, _absences(other)) for number in (entry.number, mirror.number)}:
                 scores[other] = gain[other.is_absent(reflections.hkl)].sum()
     ranked = sorted(scores, key=lambda one: -scores[one])
-    return [one for one in ranked if scores[one] >= scores[ranked[0]] - _PLAUSIBLE]
+    least, stated = scores[ranked[0]] - _PLAUSIBLE, symmetry.translations.any()
+    return [one for one in ranked if scores[one] >= least or (stated and one == symmetry)]
 
 
 def _lattice_and_rotations(symmetry: Symmetry) -> tuple[set[bytes], set[bytes]]:
     return set(map(bytes, symmetry.centring)), set(map(bytes, symmetry.rotations))
 
 
-def _absences(symmetry: Symmetry) -> bytes:
+def _absences(symmetry: Symmetry) -> frozenset[int]:
     """Tells apart the settings of one group that have their screw axes in different directions."""
-    return bytes(symmetry.is_absent(np.vstack([n * np.eye(3, dtype=int) for n in (1, 2, 3)])))
+    axial = np.vstack([n * np.eye(3, dtype=int) for n in (1, 2, 3)])
+    return frozenset(np.flatnonzero(symmetry.is_absent(axial)).tolist())

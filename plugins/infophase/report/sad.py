@@ -67,6 +67,8 @@ def _sites_section(solution: SadSolution) -> Section:
         gains = [trial.substructure.llg for trial in trials]
         items.append("The absences allow more than one space group, so each was tried.")
         items.append(Table([("space group", "", groups), ("LLG of sites", ".0f", gains)]))
+    if indexing := trials[0].indexing:
+        items.append(f"The given sites were {indexing.describe()}.")
     if search:
         items.append(
             f"{search.verdict} The search took {len(search.generations)} generations at "

@@ -17,6 +17,7 @@ from infophase.anomalous.sad_sites import Sites
 from infophase.core.errors import InfophaseError
 from infophase.core.reflections import Intensities, Reflections
 from infophase.core.symmetry import Symmetry
+from infophase.maps.reindexing import reindexing_of_model
 from infophase.phasing.atoms import AtomOptions, find_sites, other_hand_of_sites
 from infophase.phasing.engine import Population
 from infophase.phasing.improve import ImproveOptions, improve_phases
@@ -36,7 +37,7 @@ class SadOptions:
     n_sites: int | None = None
     search_d_min: float | None = None  # A; None to follow the signal
     solvent_fraction: float | None = None
-    try_screw_axes: bool = True  # if the data's space group has none
+    try_screw_axes: bool = True  # those that the data's space group lacks
     complete_sites: bool = True
     max_seconds: float = 600.0
     seed: int = 0
@@ -63,6 +64,10 @@ def solve_sad(
         groups = [sites.symmetry]
     else:
         groups = plausible_space_groups(prior) if options.try_screw_axes else [symmetry]
+    if sites is not None:
+        # The same coordinates in the enantiomorphic group are neither hand of these.
+        mirrors = [other_hand_of_sites(replace(sites, symmetry=one)).symmetry for one in groups]
+        groups = list(dict.fromkeys([*groups, *mirrors]))
 
     progress("Finding the sites" if sites is None else "Refining the sites")
     seconds = _SEARCH_SHARE * options.max_seconds
@@ -108,8 +113,13 @@ def _try_group(
     if sites is None:
         found = find_sites(differences, search, options.seed)
         return SiteTrial(prior, found.substructure, found)
-    given = replace(sites, symmetry=group)
-    return SiteTrial(prior, refine_substructure(differences, given, options.complete_sites), None)
+    given, indexing = replace(sites, symmetry=group), None
+    model = given.as_model(options.element)
+    if reindexing := reindexing_of_model(model, differences.reflections, differences.value**2):
+        given = replace(given, fractional=reindexing.move_model(model).fractional)
+        indexing = reindexing.choice
+    refined = refine_substructure(differences, given, options.complete_sites)
+    return SiteTrial(prior, refined, None, indexing)
 
 
 def _in_group(prior: Prior, group: Symmetry) -> Prior:
@@ -177,6 +187,7 @@ def _completed(options: SadOptions, improving: ImproveOptions, hand: Hand) -> Ha
         again.improvement,
         free_agreement=before.free_agreement,
         free_z=before.free_z,
+        shared_errors=before.shared_errors,
         llg=before.llg,
         generations=before.generations,
     )
