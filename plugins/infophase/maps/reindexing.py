@@ -7,7 +7,7 @@ import numpy as np
 from infophase.core.arrays import Floats
 from infophase.core.indexing import Indexing, IndexingChoice, alternative_indexings, choose_indexing
 from infophase.core.model import Model
-from infophase.core.phases import StructureFactors
+from infophase.core.phases import PhaseProbabilities, StructureFactors
 from infophase.core.reflections import Reflections
 from infophase.core.subgroups import shift_into
 from infophase.core.symmetry import Symmetry
@@ -34,6 +34,13 @@ class Reindexing:
         hkl = self.choice.best.apply(factors.reflections.hkl)
         values = factors.values * np.exp(2j * np.pi * hkl @ self.origin)
         return StructureFactors(Reflections(self.symmetry, hkl), values)
+
+    def move_probabilities(self, phases: PhaseProbabilities) -> PhaseProbabilities:
+        hkl = self.choice.best.apply(phases.reflections.hkl)
+        turns = np.outer(hkl @ self.origin, (1, 2))  # of A + iB, and of C + iD
+        pairs = np.ascontiguousarray(phases.coefficients, float).view(complex)
+        moved = (pairs * np.exp(2j * np.pi * turns)).view(float)
+        return PhaseProbabilities(Reflections(self.symmetry, hkl), moved)
 
 
 def reindexing_of_model(

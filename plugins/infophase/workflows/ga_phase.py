@@ -10,6 +10,7 @@ import numpy as np
 
 from infophase.core.arrays import Complexes
 from infophase.core.errors import InfophaseError
+from infophase.core.reflections import Measured
 from infophase.phasing.engine import Genomes, Population
 from infophase.phasing.result import Phasing
 from infophase.workflows.checkpoint import Checkpoint, Saved, fingerprint
@@ -186,7 +187,9 @@ class Search:
         if self.checkpoint_path is None:
             raise InfophaseError("resuming needs a checkpoint: name one.")
         evidence, data = self.evidence, self.evidence.data
-        arrays = [data.reflections.hkl, data.intensity, data.sigma]
+        # Intensities that were recovered from amplitudes differ between machines and releases.
+        measured = data.amplitudes or Measured(data.intensity, data.sigma)
+        arrays = [data.reflections.hkl, measured.value, measured.sigma]
         arrays += [] if evidence.start_hl is None else [evidence.start_hl]
         arrays += [] if evidence.derivative is None else [evidence.derivative.intensity]
         symmetry = data.reflections.symmetry

@@ -3,9 +3,13 @@
 import re
 from pathlib import Path
 
+import numpy as np
+
 from infophase.core.arrays import Floats
-from infophase.core.indexing import choose_indexing
+from infophase.core.errors import InfophaseError
+from infophase.core.indexing import alternative_indexings, choose_indexing
 from infophase.core.merging import weighted_mean
+from infophase.core.phases import StructureFactors
 from infophase.core.reflections import Intensities, Reflections
 from infophase.core.symmetry import Symmetry
 from infophase.files.access import FileError, one_line
@@ -13,6 +17,7 @@ from infophase.files.cells import cells_agree
 from infophase.files.phases import read_phase_probabilities
 from infophase.files.reflections import MergedInput, ReadOptions, read_intensities
 from infophase.files.table import OUR_SOURCE, Table
+from infophase.maps.reindexing import Reindexing, reindexing_of_factors
 from infophase.workflows.ga_phase_plan import FEW_REFLECTIONS
 
 _CALCULATED = re.compile(r"(?i)calc|model|true|PHIC|WT|FC")
@@ -35,8 +40,24 @@ def read_start(
     _require_same_crystal(
         file, own, reflections.symmetry, own.symbol == reflections.symmetry.symbol
     )
-    note = f"Starting phases: {labels or 'those'} of {file}."
-    return start.on(reflections).coefficients, [one_line(note)]
+    note = f"Starting phases: {labels or 'those'} of {file}"
+    if path is not None and (reindexing := _reindexing(file, source.data)):
+        start = reindexing.move_probabilities(start)
+        note += f", {reindexing.choice.describe()}"
+    return start.on(reflections).coefficients, [one_line(f"{note}.")]
+
+
+def _reindexing(file: Path, data: Intensities) -> Reindexing | None:
+    """How a file of phases must be reindexed to match the data, if its own amplitudes can tell."""
+    if len(alternative_indexings(data.reflections.symmetry)) == 1:
+        return None
+    try:
+        own = read_intensities(file, ReadOptions(need_sigmas=False)).data
+        sizes = np.sqrt(np.maximum(own.intensity, 0)).astype(complex)
+        factors = StructureFactors(own.reflections, sizes)
+    except InfophaseError:
+        return None
+    return reindexing_of_factors(factors, data.reflections, data.intensity)
 
 
 def read_derivative(
