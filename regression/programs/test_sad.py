@@ -113,6 +113,16 @@ def test_screw_axes_are_tried_when_only_the_point_group_is_given():
     assert correlation_with(true_factors(made)) > 0.9
 
 
+@pytest.mark.parametrize(("signal", "expected"), [(True, "P 21 21 21"), (False, "P 21 21 2")])
+def test_only_convincing_sites_add_a_screw_axis_to_a_stated_group(signal, expected):
+    data = crystal().data if signal else without_signal(crystal().data)
+    data = data.select(np.count_nonzero(data.reflections.hkl, axis=1) > 1)
+    summary = sad(
+        write(data, "P 21 21 2"), "n_sites=3", f"max_minutes={1 if signal else 0.02}"
+    ).summary
+    assert (summary["solved"], summary["space_group"]) == (signal, expected)
+
+
 def test_shuffled_signs_give_sites_but_no_solution():
     solution = solve_sad(with_shuffled_signs(crystal().data), SadOptions(n_sites=3))
     assert solution.trials[0].search.solved

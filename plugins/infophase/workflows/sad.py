@@ -78,6 +78,8 @@ def solve_sad(
     attempt = partial(_try_group, prior, sites, options, brief if len(groups) > 1 else search)
     trials = sorted(run(attempt, groups), key=lambda trial: -trial.substructure.llg)
     if len(groups) > 1 and trials[0].search and not trials[0].search.solved:
+        if symmetry.translations.any():  # doubtful sites do not overrule a stated space group
+            trials.sort(key=lambda trial: trial.substructure.sites.symmetry != groups[0])
         longer = replace(search, max_seconds=seconds / 2)
         trials[0] = _try_group(prior, None, options, longer, trials[0].substructure.sites.symmetry)
 
