@@ -39,9 +39,8 @@ class Phasing:
         # Differences fix each phase against that of the sites, whichever hand those have.
         site_factors = other_hand(self.reflections, self.site_factors)[1]
         turn = np.exp(1j * (np.angle(site_factors) - np.angle(self.site_factors)))
-        inverted = (
-            allowed_origins(self.reflections.symmetry).inversion - self.sites.fractional
-        ) % 1
+        inversion = allowed_origins(self.reflections.symmetry).inversion
+        inverted = (inversion - self.sites.fractional) % 1
         xyz = inverted @ reflections.symmetry.orthogonalization.T
         return replace(
             self,

@@ -126,7 +126,7 @@ def _draw_progress(result: Phasing, figure: "Figure") -> None:
             chance = result.evidence["baseline"]["phase_error"]
             axes.axhline(chance, color=GREY, linestyle="--", label="random phases")
         if title != "fitness":
-            axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
+            axes.axhline(0, color=GREY, linewidth=0.5)
         axes.set(title=title, xlabel="generation")
         axes.locator_params("x", integer=True, min_n_ticks=1)
         if title != "diversity":
