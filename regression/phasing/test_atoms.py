@@ -11,7 +11,13 @@ from infophase.core.reflections import Intensities
 from infophase.files.models import read_model
 from infophase.files.reflections import read_intensities
 from infophase.maps.structure_factors import site_structure_factors, structure_factors
-from infophase.phasing.atoms import AtomOptions, find_sites, other_hand_of_sites
+from infophase.phasing.atoms import (
+    AtomOptions,
+    SiteGeneration,
+    _is_settled,
+    find_sites,
+    other_hand_of_sites,
+)
 from infophase.wilson.prior import fit_prior
 from sad_crystal import crystal, sites_matched, without_signal
 
@@ -89,3 +95,11 @@ def test_the_strong_xenon_sites_of_gamma(data_dir):
     found = find_sites(anomalous_differences(data, fit_prior(data)), AtomOptions(2))
     assert found.solved
     assert sites_matched(data.reflections, found.sites.select(slice(2)), known.fractional[:2]) == 2
+
+
+@pytest.mark.parametrize(
+    ("n_sites", "evidence", "settled"), [(47, 190.0, False), (30, 1100.0, True), (4, 25.0, True)]
+)
+def test_a_long_list_of_sites_needs_clear_evidence(n_sites, evidence, settled):
+    stagnant = [SiteGeneration(n, 400.0, 390.0, 0.1, n_sites, evidence, 1) for n in range(12)]
+    assert _is_settled(stagnant) == settled

@@ -25,6 +25,7 @@ _SAME = 0.7  # the correlation above which two individuals are one solution
 _PROGRESS = 1.03  # a fitness this many times the last best is an advance
 _PATIENCE = 3  # generations without an advance that settle a solution found only once
 _LONG_PATIENCE = 8  # the same for one whose evidence is not clear
+_FEW_SITES = 8  # more than this can imitate the Patterson function, so their evidence must be clear
 _HOPELESS = 30  # generations without an advance after which an unsolved search ends
 
 
@@ -158,6 +159,8 @@ def _is_settled(generations: list[SiteGeneration]) -> bool:
     last = generations[-1]
     patience = 1 if last.n_founders > 1 else _PATIENCE
     if last.evidence < _CLEAR * last.n_sites:
+        if last.n_sites > _FEW_SITES:
+            return False
         patience = _LONG_PATIENCE
     return last.evidence > _SIGNIFICANT and _stagnation(generations) >= patience
 
