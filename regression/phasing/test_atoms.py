@@ -98,7 +98,7 @@ def test_the_strong_xenon_sites_of_gamma(data_dir):
 
 
 @pytest.mark.parametrize(
-    ("n_sites", "evidence", "settled"), [(47, 190.0, False), (30, 1100.0, True), (4, 25.0, True)]
+    ("n_sites", "evidence", "settled"), [(47, 190.0, False), (11, 88.0, True), (4, 25.0, True)]
 )
 def test_a_long_list_of_sites_needs_clear_evidence(n_sites, evidence, settled):
     stagnant = [SiteGeneration(n, 400.0, 390.0, 0.1, n_sites, evidence, 1) for n in range(12)]

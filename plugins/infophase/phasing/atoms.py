@@ -20,12 +20,13 @@ _INFORMATION_KEPT = 0.9  # of the sum of squared signal shares, which the likeli
 _D_RANGE = (2.0, 5.0)  # A: the automatic limit stays within this, if the data reach it
 _FEWEST_REFLECTIONS = 100
 _SIGNIFICANT = 10.0  # nats of evidence
-_CLEAR = 10.0  # nats of evidence for each site, which a false solution does not reach
+_CLEAR = 10.0  # nats of evidence for each site, well clear of any false solution
 _SAME = 0.7  # the correlation above which two individuals are one solution
 _PROGRESS = 1.03  # a fitness this many times the last best is an advance
 _PATIENCE = 3  # generations without an advance that settle a solution found only once
 _LONG_PATIENCE = 8  # the same for one whose evidence is not clear
-_FEW_SITES = 8  # more than this can imitate the Patterson function, so their evidence must be clear
+# A long list can imitate the Patterson function, for about 4 nats of evidence a site.
+_FEW_SITES, _LEAST = 8, 6.0
 _HOPELESS = 30  # generations without an advance after which an unsolved search ends
 
 
@@ -159,7 +160,7 @@ def _is_settled(generations: list[SiteGeneration]) -> bool:
     last = generations[-1]
     patience = 1 if last.n_founders > 1 else _PATIENCE
     if last.evidence < _CLEAR * last.n_sites:
-        if last.n_sites > _FEW_SITES:
+        if last.n_sites > _FEW_SITES and last.evidence < _LEAST * last.n_sites:
             return False
         patience = _LONG_PATIENCE
     return last.evidence > _SIGNIFICANT and _stagnation(generations) >= patience
