@@ -41,6 +41,7 @@ def test_epsilon_centricity_and_spacing_agree_with_cctbx(symbol):
     assert list(ours.centric) == list(indices.centric_flags().data())
     np.testing.assert_allclose(ours.d_spacing, indices.d_spacings().data())
     assert len(symmetry.complete_set(5.0)) == len(ours)
+    assert symmetry.estimated_count(1.2) == pytest.approx(len(symmetry.complete_set(1.2)), rel=0.3)
 
 
 def test_merging_weights_by_sigma_and_keeps_friedel_mates_apart():

@@ -12,7 +12,6 @@ from infophase.simulation.merged import CrystalOptions, simulate_merged
 from infophase.wilson.amplitudes import intensities_from_amplitudes
 from infophase.wilson.information import measure_information
 from infophase.wilson.prior import PriorOptions, fit_prior
-from infophase.wilson.tncs import lattice_distance
 
 # Each has about 30,000 reflections to 2 A.
 CRYSTALS = {
@@ -68,7 +67,7 @@ def test_tncs_is_found_and_refined(name, vector, copies):
     information = measure_information(simulated.data)
     prior = information.prior
     mates = np.concatenate([symmetry.rotations, -symmetry.rotations]) @ vector
-    assert lattice_distance(symmetry, mates - prior.tncs_vectors[0]).min() < 0.5
+    assert symmetry.lattice_distances(mates - prior.tncs_vectors[0]).min() < 0.5
     assert prior.n_copies == copies
     assert prior.delta_b == pytest.approx(20, abs=2)
     assert information.total_bits == pytest.approx(true_bits(simulated, prior).sum(), rel=0.01)

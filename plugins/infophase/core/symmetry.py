@@ -102,6 +102,20 @@ class Symmetry:
         """Which indices are systematically absent."""
         return self.operations.systematic_absences(np.asarray(hkl, dtype=np.int32))
 
+    def lattice_distances(self, vectors: Floats) -> Floats:
+        """From fractional vectors (..., 3) to the nearest lattice point, in A.
+
+        In an oblique cell, a distance of over half the cell's thickness may come out too long.
+        """
+        offsets = vectors[..., None, :] - self.centring
+        cartesian = (offsets - np.rint(offsets)) @ self.orthogonalization.T
+        return np.linalg.norm(cartesian, axis=-1).min(axis=-1)
+
+    def estimated_count(self, d_min: float) -> float:
+        """About how many indices `complete_set` would give, without making them."""
+        n_mates = len(self.operations) * (1 if self.space_group.is_centrosymmetric() else 2)
+        return 4 * np.pi / 3 * self.cell.volume / d_min**3 / n_mates
+
     def complete_set(self, d_min: float, d_max: float = 0.0) -> Ints:
         """Every unique index that is not absent between the two resolutions (0: no low limit)."""
         return gemmi.make_miller_array(self.cell, self.space_group, d_min, d_max)

@@ -67,10 +67,8 @@ def local_maxima(density: Floats, n_peaks: int) -> Peaks:
 
 def distances(symmetry: Symmetry, sites: Floats, site: Floats) -> Floats:
     """From each of `sites` to the nearest symmetry mate of `site`, in A. All are fractional."""
-    mates = (symmetry.rotations @ site + symmetry.translations)[:, None] + symmetry.centring
-    difference = sites[:, None] - mates.reshape(-1, 3)
-    vectors = (difference - np.rint(difference)) @ symmetry.orthogonalization.T
-    return np.sqrt(np.einsum("ijk,ijk->ij", vectors, vectors).min(axis=1))
+    mates = symmetry.rotations @ site + symmetry.translations
+    return symmetry.lattice_distances(sites[:, None] - mates).min(axis=1)
 
 
 def _values(density: Floats, points: Ints) -> Floats:

@@ -17,7 +17,6 @@ import numpy as np
 from infophase.core.arrays import Complexes, Floats, Ints
 from infophase.core.model import Model
 from infophase.core.reflections import Reflections
-from infophase.core.symmetry import Symmetry
 from infophase.maps.fourier import grid_shape_of_at_least, half_grid_index, symmetry_mates
 from infophase.maps.peaks import Peaks, local_maxima
 from infophase.maps.structure_factors import Radiation, molecular_transform
@@ -112,9 +111,9 @@ class TranslationFunction:
         """How far each of some fractional shifts is from one that changes no amplitude, in A."""
         symmetry = self._copies.symmetry
         if self._beside_fixed:
-            return _lattice_distances(symmetry, shifts)
+            return symmetry.lattice_distances(shifts)
         relative = shifts @ (symmetry.rotations - np.eye(3)).transpose(0, 2, 1)
-        return _lattice_distances(symmetry, relative).max(axis=0) / 2
+        return symmetry.lattice_distances(relative).max(axis=0) / 2
 
     def shortest_equivalent(self, shift: Floats) -> Floats:
         """The equivalent fractional shift that moves the model least."""
@@ -129,10 +128,3 @@ class TranslationFunction:
         """The shifts on a grid that change no amplitude."""
         steps = np.indices([_ORIGIN_GRID if n > 1 else 1 for n in self.shape]).reshape(3, -1).T
         return steps[self.distances(steps / _ORIGIN_GRID) < 1e-6] / _ORIGIN_GRID
-
-
-def _lattice_distances(symmetry: Symmetry, vectors: Floats) -> Floats:
-    """From fractional vectors (..., 3) to the nearest lattice point, in A."""
-    offsets = vectors[..., None, :] - symmetry.centring
-    cartesian = (offsets - np.rint(offsets)) @ symmetry.orthogonalization.T
-    return np.linalg.norm(cartesian, axis=-1).min(axis=-1)

@@ -147,7 +147,7 @@ def phase_by_solvent(
 def _amplitudes(prior: Prior) -> Amplitudes:
     measured = prior.data.reflections
     symmetry, d_min = measured.symmetry, max(FINEST_D_MIN, measured.d_spacing.min())
-    possible = 2.1 * symmetry.cell.volume / d_min**3 / len(symmetry.operations)
+    possible = symmetry.estimated_count(d_min)
     if possible > MOST_REFLECTIONS:
         raise InfophaseError(
             f"this cell has about {possible:,.0f} reflections to {d_min:.1f} A, and blind phasing "

@@ -87,7 +87,7 @@ def simulate_merged(
 
 def complete_reflections(symmetry: Symmetry, d_min: float) -> Reflections:
     """Every unique reflection to `d_min`, or a refusal if there would be none or too many."""
-    estimate = 2.1 * symmetry.cell.volume / d_min**3 / len(symmetry.operations)
+    estimate = symmetry.estimated_count(d_min)
     if estimate > MOST_REFLECTIONS:
         raise InfophaseError(
             f"This cell has about {estimate:,.0f} reflections to {d_min} A, and the limit is "

@@ -8,7 +8,7 @@ from infophase.core.arrays import Bools, Floats, Ints
 from infophase.core.reflections import Intensities, Reflections
 from infophase.wilson.model import WilsonModel
 from infophase.wilson.posterior import Posterior
-from infophase.wilson.tncs import lattice_distance, mate_phases
+from infophase.wilson.tncs import mate_phases
 
 SHORTEST_VECTOR = 15.0  # A; nearer peaks come from secondary structure
 _D_MIN = 5.0
@@ -43,7 +43,7 @@ def patterson_peaks(data: Intensities, model: WilsonModel, usable: Bools) -> lis
     patterson = _synthesis(chosen, score)
     points = _local_maxima(patterson)
     vectors = np.array([_interpolate(patterson, point) for point in points]).reshape(-1, 3)
-    vectors = vectors[lattice_distance(symmetry, vectors) > max(SHORTEST_VECTOR, 2 * d_min)]
+    vectors = vectors[symmetry.lattice_distances(vectors) > max(SHORTEST_VECTOR, 2 * d_min)]
 
     peaks: list[PattersonPeak] = []
     while len(vectors) and len(peaks) < _MOST_PEAKS:
@@ -55,9 +55,7 @@ def patterson_peaks(data: Intensities, model: WilsonModel, usable: Bools) -> lis
         z_score = strength * np.sqrt(precision)
         peaks.append(PattersonPeak(vector, height, strength, z_score, chosen.d_spacing.mean()))
         mates = np.concatenate([symmetry.rotations, -symmetry.rotations]) @ vector
-        apart = (vectors[:, None] - mates)[:, :, None] - symmetry.centring
-        distance = np.linalg.norm((apart - np.rint(apart)) @ symmetry.orthogonalization.T, axis=-1)
-        vectors = vectors[distance.min(axis=(1, 2)) > d_min]
+        vectors = vectors[symmetry.lattice_distances(vectors[:, None] - mates).min(axis=1) > d_min]
     return peaks
 
 

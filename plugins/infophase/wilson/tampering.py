@@ -51,8 +51,7 @@ def _pruned(prior: Prior) -> Notice | None:
     present = prior.data.reflections
     symmetry, s_squared = present.symmetry, present.s_squared
     d_min = s_squared.max() ** -0.5
-    possible = 2 * np.pi / 3 * symmetry.cell.volume / d_min**3 / len(symmetry.operations)
-    possible *= 2 if symmetry.space_group.is_centrosymmetric() else 1
+    possible = symmetry.estimated_count(d_min)
     if not 0.1 < len(present) / possible < 0.97:
         return None
     if np.count_nonzero(s_squared < s_squared.max() / 4) < 0.8 * possible / 8:

@@ -39,14 +39,6 @@ def first_mate(symmetry: Symmetry, vector: tuple[float, ...]) -> tuple[float, ..
     return tuple(mates[np.argmin(np.abs(mates) @ (1.002, 1.001, 1))].tolist())
 
 
-def lattice_distance(symmetry: Symmetry, vectors: Floats) -> Floats:
-    """The distance in A from each fractional vector (n, 3) to the nearest lattice point."""
-    neighbours = np.indices((3, 3, 3)).reshape(3, -1).T - 1
-    offsets = vectors[:, None] - symmetry.centring
-    offsets = (offsets - np.rint(offsets))[:, :, None] + neighbours
-    return np.linalg.norm(offsets @ symmetry.orthogonalization.T, axis=-1).min(axis=(1, 2))
-
-
 class Modulation:
     """The factor by which tNCS multiplies each expected intensity, and its derivatives."""
 
