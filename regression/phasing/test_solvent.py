@@ -16,7 +16,7 @@ from infophase.crystal.contents import occupied_fraction
 from infophase.files.phases import read_structure_factors
 from infophase.files.reflections import read_intensities
 from infophase.maps.solvent import solvent_mask, structure_factors_with_solvent
-from infophase.phasing.ab_initio.solvent import search
+from infophase.phasing.ab_initio.solvent import genome
 from infophase.phasing.ab_initio.solvent.bands import search_bands
 from infophase.phasing.ab_initio.solvent.envelope import protein_mask
 from infophase.phasing.ab_initio.solvent.islands import Founding
@@ -175,7 +175,8 @@ def test_a_made_up_protein_leaves_the_solvent_asked_for(fraction):
 
 
 def test_a_narrow_pass_is_solved_only_when_new_founders_agree(crystal, monkeypatch):
-    monkeypatch.setattr(search, "CONCLUSIVE_Z", np.inf)
+    monkeypatch.setattr(genome, "CONCLUSIVE_Z", np.inf)
+    monkeypatch.setattr(genome, "CONCLUSIVE_HELIX_Z", np.inf)
     (data, truth), states = crystal, []
     prior, options = fit_prior(data), SolventOptions(0.8)
     result = phase_by_solvent(prior, options, up_to(25, progress=states.append))

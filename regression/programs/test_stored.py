@@ -47,7 +47,8 @@ def test_a_checkpoint_of_the_first_release_resumes_with_its_history(name):
         history = json.loads(saved["header"].tobytes())["records"]
     results = run(name, "resume=True", "max_generations=2")
     assert "Resumed after generation 1" in results.log
-    assert results.summary["generations"][:2] == history
+    for now, then in zip(results.summary["generations"][:2], history, strict=True):
+        assert now.items() >= then.items()
     assert results.summary["generations"][2]["generation"] == 2
 
 

@@ -108,6 +108,7 @@ def _heading(key: str) -> str:
         .replace("_cc", " CC")
         .replace("_fom", " FOM")
         .replace("llg", "LLG")
+        .replace("_z", " Z")
         .replace("_", " ")
     )
 

@@ -58,7 +58,8 @@ class MeanHelix:
         along = np.hypot(n_residues * screw_step()[1] / np.sqrt(12), 0.6)
         self.extent = np.array([_ACROSS, _ACROSS, along])  # A, r.m.s.
 
-    def scale(self, s: Floats) -> Floats:
+    @staticmethod
+    def scale(s: Floats) -> Floats:
         """The factor that every value still needs, at lengths s = 1/d."""
         return np.interp(s, *SHARPENING).astype(np.float32)
 

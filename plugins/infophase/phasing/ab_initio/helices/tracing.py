@@ -84,13 +84,10 @@ class HelixFinder:
 
     def find(self, factors: Complexes, most: int) -> Helices:
         """The best helices that do not overlap, in the map of weighted, normalised factors."""
-        return self._apart(self._candidates(factors), most)
+        return self.apart(self.candidates(factors), most)
 
-    def best_score(self, factors: Complexes) -> float:
-        """Of any helix, whether or not it packs; 0 in an empty map."""
-        return float(self._candidates(factors).scores.max()) if factors.any() else 0.0
-
-    def _candidates(self, factors: Complexes) -> Helices:
+    def candidates(self, factors: Complexes) -> Helices:
+        """Many, whether or not they pack."""
         coefficients = factors * self._filter
         density = self._grid.to_map(coefficients)
         highest = quantiles(density.ravel(order="K"), _HIGHEST_QUANTILE)[0]
@@ -182,7 +179,8 @@ class HelixFinder:
         moved = helices.slid((first + stop)[best] / 2 - _REACH)
         return replace(moved, lengths=(stop - first)[best], scores=scores.max(axis=1))
 
-    def _apart(self, helices: Helices, most: int) -> Helices:
+    def apart(self, helices: Helices, most: int) -> Helices:
+        """The best that keep clear of one another, and of their symmetry mates."""
         kept: list[int] = []
         taken = np.empty((0, 3))
         for row in np.argsort(-helices.scores).tolist():

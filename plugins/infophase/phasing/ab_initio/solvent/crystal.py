@@ -11,6 +11,7 @@ from numpy.random import Generator
 from infophase.core.arrays import Complexes
 from infophase.crystal.alignment import Aligner
 from infophase.phasing.ab_initio.solvent.bands import fine_band, growing_bands, search_bands
+from infophase.phasing.ab_initio.solvent.feedback import HelixFeedback
 from infophase.phasing.ab_initio.solvent.refinement import Refined, Refiner
 from infophase.phasing.ab_initio.solvent.synchronisation import Synchroniser
 from infophase.phasing.control import Budget
@@ -20,6 +21,7 @@ from infophase.wilson.prior import Prior
 PLAUSIBLE_Z, CONCLUSIVE_Z = 7.0, 12.0
 AMPLE_Z = 15.0  # a map that reaches this needs no siblings to improve it
 _PROBE_WEIGHT = 0.3  # in the envelope
+_HANDICAP, _SAME_KIND = 0.08, (0.6, 0.8)  # of its gain; the correlations across which that sets in
 _N_GROWN, _N_RUNS, _N_RIVALS, _N_RELAXATIONS, _N_ATTEMPTS = 3, 8, 2, 2, 3
 _START_SIGMA_A = np.float32(0.4)  # of synchronised phases
 _Item = TypeVar("_Item")
@@ -68,16 +70,26 @@ class Crystal:
         return Phased(self.fine.relaxed(start, grown.envelope), abs(skew_cc))
 
     @cached_property
+    def fed_back(self) -> HelixFeedback:
+        return HelixFeedback(self.fine, self.solvent_fraction, self.budget)
+
+    @cached_property
     def _growing(self) -> list[Refiner]:
         return [Refiner(band, self.solvent_fraction) for band in growing_bands(self.coarse.band)]
 
     def founded(
-        self, count: int, grown: Complexes, founding: Refiner, rng: Generator
+        self,
+        count: int,
+        grown: Complexes,
+        founding: Refiner,
+        failed: Complexes | None,
+        rng: Generator,
     ) -> tuple[Complexes, float]:
         """The best of so many envelopes, of which one is given, and its gain.
 
         The better half goes to each next round. Many grow in the solvent, so every second one
-        starts from the opposite of the last.
+        starts from the opposite of the last. A wrong kind can gain a little more than the right
+        one, so any that is like the envelope that has just `failed` is marked down.
         """
         envelopes = [grown]
         for number in self.in_time(range(count - 1)):
@@ -85,6 +97,7 @@ class Crystal:
         n_probes = 1
         while n_probes == 1 or len(envelopes) > 1:
             probed = [self._probed(one, n_probes, rng) for one in self.in_time(envelopes)]
+            probed = [(one, gain - abs(gain) * self._handicap(one, failed)) for one, gain in probed]
             probed.sort(key=lambda pair: -pair[1])
             envelopes = [envelope for envelope, _ in probed[: (len(probed) + 1) // 2]]
             n_probes += 1
@@ -135,6 +148,12 @@ class Crystal:
         """Of two maps, once aligned."""
         weight = self.band.scale * (self.band.evidence.d_obs > 0)
         return float(self.phase_aligner.find(first * weight, second * weight).correlation)
+
+    def _handicap(self, envelope: Complexes, failed: Complexes | None) -> float:
+        if failed is None:
+            return 0.0
+        likeness = self.envelope_aligner.find(envelope, failed).correlation
+        return float(np.interp(likeness, _SAME_KIND, (0, _HANDICAP)))
 
     def _probed(self, envelope: Complexes, count: int, rng: Generator) -> tuple[Complexes, float]:
         """A better envelope, after so many probes in each band; and their gain, in nats.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from infophase.core.arrays import Complexes
-from infophase.phasing.ab_initio.solvent.crystal import PLAUSIBLE_Z, Crystal, Phased
-from infophase.phasing.ab_initio.solvent.judgement import PLAUSIBLE_INTENSITY_CC
+from infophase.phasing.ab_initio.solvent.crystal import CONCLUSIVE_Z, PLAUSIBLE_Z, Crystal, Phased
+from infophase.phasing.ab_initio.solvent.judgement import CONCLUSIVE_HELIX_Z, PLAUSIBLE_INTENSITY_CC
 from infophase.phasing.engine import Genomes
 
 _SAME_SPECIES = 0.5  # envelopes that correlate less than this do not mate
@@ -25,6 +25,7 @@ class SolventGenome:
                 ("gain", float),
                 ("skew_cc", float),
                 ("intensity_cc", float),
+                ("helix_z", float),  # 0 until its helices have been sought
             ]
         )
 
@@ -50,8 +51,14 @@ class SolventGenome:
         return self.crystal(genome).skew_z(float(genome["skew_cc"]))
 
     def is_plausible(self, genome: Genomes) -> bool:
-        is_skewed = self.skew_z(genome) >= PLAUSIBLE_Z
-        return bool(is_skewed and genome["intensity_cc"] >= PLAUSIBLE_INTENSITY_CC)
+        return self._passes(genome, PLAUSIBLE_Z)
+
+    def is_conclusive(self, genome: Genomes) -> bool:
+        return self._passes(genome, CONCLUSIVE_Z)
+
+    def _passes(self, genome: Genomes, skew_z: float) -> bool:
+        is_protein = self.skew_z(genome) >= skew_z or genome["helix_z"] >= CONCLUSIVE_HELIX_Z
+        return bool(is_protein and genome["intensity_cc"] >= PLAUSIBLE_INTENSITY_CC)
 
     def mates(self, genomes: Genomes, fixed: Genomes) -> list[Genomes]:
         """Those of the same species as `fixed`, at its origin and in its hand."""
@@ -76,10 +83,13 @@ class SolventGenome:
         return self.crystal(first).correlation(self.factors(first), self.factors(second))
 
     def migrated(self, genomes: Genomes) -> Genomes:
-        """Individuals of an older checkpoint have an envelope and coarser phases, in group 0."""
+        """Those of a checkpoint of format 1 have an envelope and coarser phases, in group 0."""
         if genomes.dtype == self._dtype:
             return genomes
         migrated = np.zeros(genomes.shape, self._dtype)
+        if "gain" in (genes := list(genomes.dtype.names or ())):  # only `helix_z` is missing
+            migrated[genes] = genomes
+            return migrated
         for gene in ("envelope", "factors"):
             count = min(genomes[gene].shape[-1], migrated[gene].shape[-1])
             migrated[gene][..., :count] = genomes[gene][..., :count]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from infophase.core.arrays import Complexes, Floats
-from infophase.phasing.ab_initio.solvent.crystal import AMPLE_Z, CONCLUSIVE_Z
+from infophase.phasing.ab_initio.solvent.crystal import AMPLE_Z, CONCLUSIVE_Z, Phased
 from infophase.phasing.ab_initio.solvent.genome import SolventGenome
 from infophase.phasing.ab_initio.solvent.judgement import SolventGeneration, Status
 from infophase.phasing.ab_initio.solvent.oligomer.attempts import Attempts
@@ -49,13 +49,17 @@ class Island:
     size: int
     budget: Budget
 
-    def founded(self, generation: int, founding: Founding, rng: Generator) -> Population:
-        """From the best of some new envelopes.
+    def founded(self, last: Population | None, founding: Founding, rng: Generator) -> Population:
+        """From the best of some new envelopes. They owe nothing to the last population.
 
         On even turns they grow in the coarse band, and the space groups compete. On odd ones they
         grow in the fine band, and each group has a turn to itself.
         """
-        turn, found = founding.turn + self.number, {}
+        turn, found, failed = founding.turn + self.number, {}, {}
+        generation = last.generation + 1 if last else 0
+        if last and founding.group is None:
+            best = last.genomes[last.best]
+            failed[int(best["group"])] = self.genome.envelope(best)
         count = min(_FEWEST_FOUNDERS + _MORE_FOUNDERS * turn, _MOST_FOUNDERS)
         groups: Sequence[int] = range(len(self.genome.crystals))
         if founding.group is not None:
@@ -71,7 +75,9 @@ class Island:
         count = max(count // len(groups), _FEWEST_FOUNDERS)
         for group in crystals[0].in_time(list(grown)):
             refiner = crystals[group].fine if turn % 2 else crystals[group].coarse
-            found[group] = crystals[group].founded(count, grown[group].envelope, refiner, rng)
+            found[group] = crystals[group].founded(
+                count, grown[group].envelope, refiner, failed.get(group), rng
+            )
         group = max(found, key=lambda one: found[one][1])
         return self._bred(group, found[group][0], [], np.zeros(0), generation, rng)
 
@@ -82,6 +88,29 @@ class Island:
         aged = (1 - _AGEING) * last.fitness[order[: len(elite)]]
         group, envelope = int(parents[0]["group"]), self.genome.mean_envelope(parents)
         return self._bred(group, envelope, elite, aged, last.generation + 1, rng)
+
+    def with_helices(self, population: Population) -> Population:
+        """Its fittest new map is grown again from its helices, and replaced if that gains more.
+
+        A first generation that is conclusive already is judged without this delay.
+        """
+        genome, genomes, fitness = self.genome, population.genomes.copy(), population.fitness.copy()
+        is_early = population.generation == 0
+        if is_early and genome.is_conclusive(genomes[genomes["gain"].argmax()]):
+            return population
+        parent = genomes[np.where(genomes["helix_z"], -np.inf, genomes["gain"]).argmax()].copy()
+        crystal, factors = genome.crystal(parent), genome.factors(parent)
+        found = crystal.fed_back(factors, genome.envelope(parent), float(parent["gain"]))
+        rows = genomes["gain"] == parent["gain"]  # a population can hold a map more than once
+        if found.better:
+            is_same = crystal.correlation(factors, found.better.posterior.mean) >= _SAME_MAP
+            phased = Phased(found.better, float(parent["skew_cc"]) * is_same)
+            genomes[rows], fitness[rows] = (
+                genome.of(int(parent["group"]), phased),
+                found.better.gain,
+            )
+        genomes["helix_z"][rows] = found.helix_z
+        return Population(genomes, fitness, population.generation)
 
     def with_oligomer(
         self, population: Population, attempts: Attempts, group: int | None, rng: Generator

@@ -16,6 +16,7 @@ from infophase.phasing.result import Phasing
 from infophase.phasing.verdict import Check, Confidence
 
 PLAUSIBLE_INTENSITY_CC = 0.55
+CONCLUSIVE_HELIX_Z = 6.0
 _CONFIRMING_CC = 0.75  # of the maps from two populations that have no ancestor in common
 # What an individual's structure factors are multiplied by: to go on from, and if it is no solution.
 _AS_PREDICTION, _DOUBT = np.float32(0.7), np.float32(0.25)
@@ -39,6 +40,7 @@ class SolventGeneration(Generation):
     independent_cc: float | None  # with the nearest of earlier populations' candidates
     status: Status
     founded: bool  # the generation has no parents
+    helix_z: float | None = None  # how clearly its helices have one hand, if they were sought
 
 
 def confirming_cc(n_earlier: int) -> float:
@@ -53,8 +55,16 @@ def confirming_cc(n_earlier: int) -> float:
 def search_checks(source: SolventGeneration, skew_z: float) -> list[Check]:
     figures = (
         f"Phases from flat solvent alone give a protein's skewness at {skew_z:.1f} sigma (pass "
-        f"mark {CONCLUSIVE_Z:g}, or {PLAUSIBLE_Z:g} for a map that is found twice). The "
-        f"map's intensity correlation is {source.intensity_cc:.2f} ({PLAUSIBLE_INTENSITY_CC})."
+        f"mark {CONCLUSIVE_Z:g}, or {PLAUSIBLE_Z:g} for a map that is found twice)."
+    )
+    if source.helix_z:
+        helices = (
+            f"The map's helices have one hand at {source.helix_z:.1f} sigma (pass mark "
+            f"{CONCLUSIVE_HELIX_Z:g})."
+        )
+        figures = helices if source.helix_z >= CONCLUSIVE_HELIX_Z else f"{figures} {helices}"
+    figures += (
+        f" The map's intensity correlation is {source.intensity_cc:.2f} ({PLAUSIBLE_INTENSITY_CC})."
     )
     longer = "Give the search longer, with resume=True and a larger max_minutes."
     if source.status == Status.SEARCHING:

@@ -6,7 +6,7 @@ population with new founders has found the same.
 """
 
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 
@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from infophase.core.errors import InfophaseError
 from infophase.core.phases import PhasedMap
 from infophase.core.reflections import in_space_group
-from infophase.phasing.ab_initio.solvent.crystal import CONCLUSIVE_Z, Crystal
+from infophase.phasing.ab_initio.solvent.crystal import Crystal
 from infophase.phasing.ab_initio.solvent.genome import SolventGenome
 from infophase.phasing.ab_initio.solvent.islands import (
     Founding,
@@ -62,6 +62,7 @@ class SolventFigures:
     intensity_cc: float
     skew_cc: float
     skew_z: float
+    helix_z: float | None
     independent_cc: float | None
     solvent_fraction: float | None  # as given, or else of a solved map
     ncs: NcsFigures | None = None
@@ -113,10 +114,10 @@ def phase_by_solvent(
 
     def step(state: _State) -> _State:
         founding = needs_founders(state.records)
-        before = [None] * options.n_islands if founding else migrate(state.islands)
-        next_generation = partial(
-            _advance, problem, len(state.records), Founding.after(state.records, state.candidates)
-        )
+        before: Sequence[Population | None] = state.islands if founding else migrate(state.islands)
+        before = before or [None] * options.n_islands
+        plan = Founding.after(state.records, state.candidates) if founding else None
+        next_generation = partial(_advance, problem, len(state.records), plan)
         islands = list(run(next_generation, range(options.n_islands), before))
         if state.records and control.budget.expired:  # a generation that was cut short is dropped
             return state
@@ -141,7 +142,12 @@ def phase_by_solvent(
     if source.status == Status.SOLVED and not best["gain"]:  # by an older release's own tests
         checks = checks[1:]
     figures = SolventFigures(
-        source.intensity_cc, source.skew_cc, skew_z, source.independent_cc, options.solvent_fraction
+        source.intensity_cc,
+        source.skew_cc,
+        skew_z,
+        source.helix_z,
+        source.independent_cc,
+        options.solvent_fraction,
     )
     phases: PhasedMap
     if source.status == Status.SOLVED:
@@ -198,18 +204,21 @@ def _attempts(problem: _Problem) -> Attempts:
 def _advance(
     problem: _Problem,
     generation: int,
-    founding: Founding,
+    founding: Founding | None,
     number: int,
     last: Population | None,
 ) -> Population:
-    """One island's next generation: new founders, if it has no last one."""
+    """One island's next generation: new founders, or children of its last one."""
     size = problem.options.population_size
     island = Island(_genome(problem), number, size, problem.budget)
     rng = np.random.default_rng([island_seed(problem.seed, number), generation])
     with threadpool_limits(1):
-        bred = island.next(last, rng) if last else island.founded(generation, founding, rng)
-        group = None if last else founding.group
-        return island.with_oligomer(bred, _attempts(problem), group, rng)
+        if founding:
+            bred, group = island.founded(last, founding, rng), founding.group
+        else:
+            assert last is not None
+            bred, group = island.next(last, rng), None
+        return island.with_oligomer(island.with_helices(bred), _attempts(problem), group, rng)
 
 
 def _cut_short(state: _State) -> _State:
@@ -250,19 +259,17 @@ def _judged(
 ) -> _State:
     """The state with a record of its new generation, and any new candidate."""
     best = _best_map(state)
-    skew_z, agreement = genome.skew_z(best), None
-    is_plausible = genome.is_plausible(best)
-    status = Status.PLAUSIBLE if is_plausible else Status.SEARCHING
+    status = Status.PLAUSIBLE if genome.is_plausible(best) else Status.SEARCHING
     earlier = [] if founded else [record.status for record in since_founders(state.records)]
     if status == Status.PLAUSIBLE and Status.PLAUSIBLE in earlier:
         status = Status.CANDIDATE
-    is_conclusive, found_twice = is_plausible and skew_z >= CONCLUSIVE_Z, False
+    agreement, found_twice = None, False
     if state.candidates:
         nearest = max(state.candidates, key=lambda one: genome.correlation(one, best))
         agreement = genome.correlation(nearest, best)
         if agreement >= confirming_cc(len(state.candidates)):
             found_twice, best["skew_cc"] = True, max(best["skew_cc"], nearest["skew_cc"])
-    if (is_conclusive or found_twice) and passes_as_a_map(best, found_twice):
+    if (genome.is_conclusive(best) or found_twice) and passes_as_a_map(best, found_twice):
         status = Status.SOLVED
 
     genomes = np.concatenate([island.genomes for island in state.islands])
@@ -278,6 +285,7 @@ def _judged(
         agreement,
         status,
         founded,
+        float(best["helix_z"]) or None,
     )
     kept = [best] if status in _KEPT else []
     return SearchState(state.islands, [*state.records, record], [*state.candidates, *kept])

@@ -1,0 +1,78 @@
+"""Growing a map anew from the helices that it shows.
+
+A map that is right in only some patches of reciprocal space keeps its faults under refinement. A
+helix that is found in it has phases in every patch, and no faults. So the map is thrown away, and
+its helices are the start of the next one.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from infophase.core.arrays import Complexes
+from infophase.phasing.ab_initio.helices.hand import Hand, both_hands, hand_z_score
+from infophase.phasing.ab_initio.helices.tracing import Helices
+from infophase.phasing.ab_initio.solvent.refinement import Refined, Refiner
+from infophase.phasing.control import Budget
+
+# Chosen on half-right maps of eight real crystals. Halving or doubling any changes little.
+_VOLUME_PER_HELIX = 2000.0  # A^3 of protein: 15 residues
+_FORGOTTEN = 0.35  # of the part of the helices that only repeats the map
+_START_SIGMA_A = 0.3
+_FEWEST_ROUNDS, _MOST_ROUNDS, _ADVANCE = 2, 10, 1.02  # between these, while the gain rises so much
+_MOST_HELICES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class FedBack:
+    better: Refined | None  # None if no new map gains more than the given one
+    helix_z: float  # by how much the helices of the better of the two favour one hand, either one
+
+
+class HelixFeedback:
+    def __init__(self, refiner: Refiner, solvent_fraction: float, budget: Budget) -> None:
+        reflections = refiner.band.evidence.reflections
+        self._refiner, self._budget, self._hands = refiner, budget, both_hands(reflections)
+        self._weight = (reflections.multiplicity / reflections.multiplicity.sum()).astype("f4")
+        symmetry = reflections.symmetry
+        volume = (1 - solvent_fraction) * symmetry.cell.volume / len(symmetry.operations)
+        self._n_helices = int(np.clip(volume / _VOLUME_PER_HELIX, 2, _MOST_HELICES))
+
+    def __call__(self, factors: Complexes, envelope: Complexes, gain: float) -> FedBack:
+        """The first round is in both hands, and the rest in the one that gained more."""
+        found = self._in_both_hands(factors)
+        if not found:
+            return FedBack(None, 0.0)
+        firsts = {
+            hand: self._regrown(hand, helices, factors, envelope)
+            for hand, helices in zip(self._hands, found, strict=True)
+        }
+        hand = max(firsts, key=lambda one: firsts[one].gain)
+        best = last = firsts[hand]
+        has_advanced = True
+        for number in range(1, _MOST_ROUNDS):
+            if self._budget.expired or (number >= _FEWEST_ROUNDS and not has_advanced):
+                break
+            mean, blend = last.posterior.mean, (envelope + last.envelope) / 2
+            last = self._regrown(hand, hand.candidates(mean), mean, blend)
+            has_advanced, envelope = last.gain > _ADVANCE * best.gain, last.envelope
+            best = max(best, last, key=lambda one: one.gain)
+        best = self._refiner.relaxed(best.posterior.prediction, best.envelope)
+        if best.gain > gain and (in_best := self._in_both_hands(best.posterior.mean)):
+            return FedBack(best, abs(hand_z_score(*in_best)))
+        return FedBack(None, abs(hand_z_score(*found)))
+
+    def _in_both_hands(self, factors: Complexes) -> list[Helices]:
+        """Nothing if the data are too coarse, or if time runs out."""
+        found = [hand.candidates(factors) for hand in self._hands if not self._budget.expired]
+        return [] if self._budget.expired else found
+
+    def _regrown(
+        self, hand: Hand, helices: Helices, factors: Complexes, envelope: Complexes
+    ) -> Refined:
+        model, old = self._unit(hand.model(helices, self._n_helices)), self._unit(factors)
+        start = model - _FORGOTTEN * (self._weight @ (model * old.conj()).real) * old
+        return self._refiner.relaxed(_START_SIGMA_A * self._unit(start), envelope)
+
+    def _unit(self, factors: Complexes) -> Complexes:
+        return factors / np.sqrt(self._weight @ np.abs(factors) ** 2 + np.float32(1e-20))

@@ -1,0 +1,57 @@
+"""Real molecules in made-up crystals, for more cases of a chosen solvent fraction than we have."""
+
+import infophase.programs  # noqa: F401  # isort: skip
+
+from dataclasses import replace
+
+import numpy as np
+from cases import factors_of
+from harness import data_file
+from scipy.spatial.transform import Rotation
+
+from infophase.core.symmetry import Symmetry
+from infophase.files.models import read_model
+from infophase.phasing.replacement.packing import clashing_points
+from infophase.simulation.merged import CrystalOptions, simulate_merged
+
+RESIDUE_VOLUME = 137.0  # A^3
+NEAREST = 5.0  # A, between alpha carbons of two molecules
+B_ISO, D_MIN = 45.0, 2.4
+
+
+def packed(path, shape, solvent_fraction, seed=0):
+    """A file's first chain, in a cell of this shape and group that leaves so much solvent."""
+    model = read_model(data_file(path))
+    labels = model.labels
+    model = model.select(~labels["hetero"] & (labels["chain"] == labels["chain"][0]))
+    model = model.moved(shift=-model.centre)
+    trace = model.xyz[model.labels["atom"] == "CA"]
+    volume = len(set(model.labels["number"])) * RESIDUE_VOLUME * len(shape.operations)
+    scale = np.cbrt(volume / (1 - solvent_fraction) / shape.cell.volume)
+    edges, angles = np.array(shape.parameters[:3]), shape.parameters[3:]
+    symmetry = Symmetry((*(scale * edges).tolist(), *angles), shape.symbol)
+    rng = np.random.default_rng(seed)
+
+    def clashes(pose):
+        return clashing_points(symmetry, pose[0].apply(trace) + pose[1], limit=NEAREST).sum()
+
+    def nudged(pose):
+        return Rotation.from_rotvec(rng.normal(0, 0.1, 3)) * pose[0], pose[1] + rng.normal(0, 1, 3)
+
+    for _ in range(40):
+        places = rng.random((100, 3)) @ symmetry.orthogonalization.T
+        pose = min(zip(Rotation.random(100, rng), places, strict=True), key=clashes)
+        for _ in range(100):
+            pose = min([nudged(pose), pose], key=clashes)
+        if not clashes(pose):
+            spread = np.square(model.xyz).sum(axis=1)
+            b_iso = B_ISO * (0.6 + 0.4 * spread / spread.mean())
+            model = replace(model, b_iso=b_iso, u_aniso=0 * model.u_aniso, symmetry=symmetry)
+            return model.moved(pose[0].as_matrix(), pose[1])
+    raise ValueError(f"{path} does not pack in {shape.symbol}")
+
+
+def measured(model):
+    """Its noisy intensities, and its true structure factors."""
+    truth, noise = factors_of(model, D_MIN), CrystalOptions(edge_i_over_sigma=2)
+    return simulate_merged(model.symmetry, D_MIN, noise, 0, np.abs(truth.values) ** 2).data, truth
