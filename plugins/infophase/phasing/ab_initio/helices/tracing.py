@@ -21,11 +21,11 @@ from infophase.phasing.ab_initio.helices.ideal import (
     screw_step,
     turns_about,
 )
+from infophase.phasing.ab_initio.helices.mean_helix import MeanHelix
 from infophase.phasing.density.masks import quantiles
 from infophase.phasing.replacement.maxima import highest_points, maxima_among
 from infophase.phasing.replacement.packing import clashing_points
 from infophase.phasing.replacement.rotation import cartesian_rotations
-from infophase.phasing.replacement.transform import MolecularTransform
 
 SHORTEST, LONGEST = 7, 20  # residues
 _RMS = 0.3  # A: how far a real helix is from the ideal one
@@ -74,7 +74,7 @@ class HelixFinder:
         self._copies = SymmetryCopies(low)
         self._function = TranslationFunction(self._copies, True, sampling=2.2, phased_only=True)
         d_min = float(low.d_spacing.min())
-        self._probe = MolecularTransform(ideal_helix(_PROBE), d_min)
+        self._probe = MeanHelix(_PROBE, d_min)
         axes = distinct_axes(cartesian_rotations(self._symmetry), _AXIS_STEP * d_min)
         self._rotations = turns_about(axes, max(round(_SPINS_TIMES_D / d_min), 2)).reshape(-1, 3, 3)
         vectors = self._copies.mates @ self._symmetry.fractionalization
@@ -100,7 +100,8 @@ class HelixFinder:
         pull = coefficients[: self._factor.shape[1]]
         rotations, places, heights = [], [], []
         for rotation in self._rotations:
-            parts = self._probe.at(self._vectors, rotation).reshape(-1, len(pull)) * self._factor
+            probe = self._probe.roughly(self._vectors, rotation[None])
+            parts = probe.reshape(self._factor.shape) * self._factor
             values = self._function.series(np.zeros(len(pull)), parts, pull)
             points = highest_points(values, 8 * _PEAKS_PER_ORIENTATION, 0.7 * values.max())
             place, height = (one[:_PEAKS_PER_ORIENTATION] for one in maxima_among(values, points))
@@ -108,8 +109,7 @@ class HelixFinder:
             places.append(place / values.shape * self._function.period)
             heights.append(height)
         turns, scores = np.array(rotations), np.concatenate(heights)
-        centres = np.concatenate(places) @ self._symmetry.orthogonalization.T
-        origins = centres - turns @ ideal_helix(_PROBE).centre
+        origins = np.concatenate(places) @ self._symmetry.orthogonalization.T
         seeds = Helices(turns, origins, np.full(len(scores), _PROBE), scores)
         return self._spread(seeds, _N_FITTED, in_each_box=3)
 
