@@ -176,7 +176,7 @@ def test_a_made_up_protein_leaves_the_solvent_asked_for(fraction):
 
 def test_a_narrow_pass_is_solved_only_when_new_founders_agree(crystal, monkeypatch):
     monkeypatch.setattr(genome, "CONCLUSIVE_Z", np.inf)
-    monkeypatch.setattr(genome, "CONCLUSIVE_HELIX_Z", np.inf)
+    monkeypatch.setattr(genome, "HELIX_Z", np.inf)
     (data, truth), states = crystal, []
     prior, options = fit_prior(data), SolventOptions(0.8)
     result = phase_by_solvent(prior, options, up_to(25, progress=states.append))

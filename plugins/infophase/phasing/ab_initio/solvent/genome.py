@@ -6,7 +6,11 @@ import numpy as np
 
 from infophase.core.arrays import Complexes
 from infophase.phasing.ab_initio.solvent.crystal import CONCLUSIVE_Z, PLAUSIBLE_Z, Crystal, Phased
-from infophase.phasing.ab_initio.solvent.judgement import CONCLUSIVE_HELIX_Z, PLAUSIBLE_INTENSITY_CC
+from infophase.phasing.ab_initio.solvent.judgement import (
+    HELIX_Z,
+    PLAUSIBLE_INTENSITY_CC,
+    REFOUND_CC,
+)
 from infophase.phasing.engine import Genomes
 
 _SAME_SPECIES = 0.5  # envelopes that correlate less than this do not mate
@@ -26,6 +30,7 @@ class SolventGenome:
                 ("skew_cc", float),
                 ("intensity_cc", float),
                 ("helix_z", float),  # 0 until its helices have been sought
+                ("refound_cc", float),  # if they have one hand: with a child of its envelope
             ]
         )
 
@@ -50,15 +55,20 @@ class SolventGenome:
     def skew_z(self, genome: Genomes) -> float:
         return self.crystal(genome).skew_z(float(genome["skew_cc"]))
 
+    def has_helices(self, genome: Genomes) -> bool:
+        return bool(genome["helix_z"] >= HELIX_Z)
+
     def is_plausible(self, genome: Genomes) -> bool:
-        return self._passes(genome, PLAUSIBLE_Z)
+        return self.has_helices(genome) or self._is_skewed(genome, PLAUSIBLE_Z)
 
     def is_conclusive(self, genome: Genomes) -> bool:
-        return self._passes(genome, CONCLUSIVE_Z)
+        """Helices alone are no proof: in a coiled coil, wrong ones can make a map that has them."""
+        is_refound = self.has_helices(genome) and genome["refound_cc"] >= REFOUND_CC
+        return bool(is_refound) or self._is_skewed(genome, CONCLUSIVE_Z)
 
-    def _passes(self, genome: Genomes, skew_z: float) -> bool:
-        is_protein = self.skew_z(genome) >= skew_z or genome["helix_z"] >= CONCLUSIVE_HELIX_Z
-        return bool(is_protein and genome["intensity_cc"] >= PLAUSIBLE_INTENSITY_CC)
+    def _is_skewed(self, genome: Genomes, skew_z: float) -> bool:
+        predicts = genome["intensity_cc"] >= PLAUSIBLE_INTENSITY_CC
+        return bool(predicts and self.skew_z(genome) >= skew_z)
 
     def mates(self, genomes: Genomes, fixed: Genomes) -> list[Genomes]:
         """Those of the same species as `fixed`, at its origin and in its hand."""
@@ -87,7 +97,9 @@ class SolventGenome:
         if genomes.dtype == self._dtype:
             return genomes
         migrated = np.zeros(genomes.shape, self._dtype)
-        if "gain" in (genes := list(genomes.dtype.names or ())):  # only `helix_z` is missing
+        if "gain" in (
+            genes := list(genomes.dtype.names or ())
+        ):  # only the tests by helices are missing
             migrated[genes] = genomes
             return migrated
         for gene in ("envelope", "factors"):

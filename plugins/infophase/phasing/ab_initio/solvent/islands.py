@@ -9,17 +9,18 @@ from numpy.random import Generator
 from infophase.core.arrays import Complexes, Floats
 from infophase.phasing.ab_initio.solvent.crystal import AMPLE_Z, CONCLUSIVE_Z, Phased
 from infophase.phasing.ab_initio.solvent.genome import SolventGenome
-from infophase.phasing.ab_initio.solvent.judgement import SolventGeneration, Status
+from infophase.phasing.ab_initio.solvent.judgement import REFOUND_CC, SolventGeneration, Status
 from infophase.phasing.ab_initio.solvent.oligomer.attempts import Attempts
 from infophase.phasing.control import Budget
 from infophase.phasing.engine import Genomes, Population
 
 # These are empirical. They decide how soon a solution is found, and not what counts as one.
 _AGEING = 0.02  # of its fitness, lost each generation: a lucky parent must not stay for ever
-_ADVANCE = 0.02  # the rise in the best fitness that counts as progress
+_ADVANCE = 0.03  # the rise in the best fitness that counts as progress
 _PATIENCE, _MORE_PATIENCE = 3, 0.5  # generations without it before new founders; more each time
 _FEWEST_FOUNDERS, _MORE_FOUNDERS, _MOST_FOUNDERS = 4, 6, 16  # envelopes tried; more each time
 _SAME_MAP = 0.6  # the correlation of two individuals that have found the same thing
+_N_FED_BACK, _NEW_MAP = 2, 0.5  # in each generation; the correlation below which a map is new
 
 
 @dataclass(frozen=True)
@@ -86,30 +87,33 @@ class Island:
         parents = self.genome.mates(last.genomes[order], last.genomes[order[0]])
         elite = parents[: max(1, self.size // 3)]
         aged = (1 - _AGEING) * last.fitness[order[: len(elite)]]
+        if self.genome.has_helices(parents[0]):  # its envelope is far better than the others'
+            parents = parents[:1]
         group, envelope = int(parents[0]["group"]), self.genome.mean_envelope(parents)
         return self._bred(group, envelope, elite, aged, last.generation + 1, rng)
 
     def with_helices(self, population: Population) -> Population:
-        """Its fittest new map is grown again from its helices, and replaced if that gains more.
+        """Its two fittest new maps are grown again from their helices, where that gains more.
 
-        A first generation that is conclusive already is judged without this delay.
+        Children often repeat a wrong map that has been tried, so unlike ones come first. Nothing
+        delays the judging of a map that has its helices, or of a first one that is conclusive.
         """
         genome, genomes, fitness = self.genome, population.genomes.copy(), population.fitness.copy()
-        is_early = population.generation == 0
-        if is_early and genome.is_conclusive(genomes[genomes["gain"].argmax()]):
-            return population
-        parent = genomes[np.where(genomes["helix_z"], -np.inf, genomes["gain"]).argmax()].copy()
-        crystal, factors = genome.crystal(parent), genome.factors(parent)
-        found = crystal.fed_back(factors, genome.envelope(parent), float(parent["gain"]))
-        rows = genomes["gain"] == parent["gain"]  # a population can hold a map more than once
-        if found.better:
-            is_same = crystal.correlation(factors, found.better.posterior.mean) >= _SAME_MAP
-            phased = Phased(found.better, float(parent["skew_cc"]) * is_same)
-            genomes[rows], fitness[rows] = (
-                genome.of(int(parent["group"]), phased),
-                found.better.gain,
-            )
-        genomes["helix_z"][rows] = found.helix_z
+
+        def priority(one: Genomes) -> tuple[bool, float]:
+            tried = genomes[genomes["helix_z"] > 0]
+            return all(genome.correlation(one, old) < _NEW_MAP for old in tried), one["gain"]
+
+        for _ in range(_N_FED_BACK):
+            best, untried = genomes[genomes["gain"].argmax()], genomes[genomes["helix_z"] == 0]
+            is_ready = population.generation == 0 and genome.is_conclusive(best)
+            if is_ready or genome.has_helices(best) or self.budget.expired or not len(untried):
+                break
+            parent = max(untried, key=priority)
+            rows = genomes["gain"] == parent["gain"]  # a population can hold a map more than once
+            genomes[rows] = child = self._fed_back(parent)
+            if child["gain"] > parent["gain"]:
+                fitness[rows] = child["gain"]
         return Population(genomes, fitness, population.generation)
 
     def with_oligomer(
@@ -131,6 +135,17 @@ class Island:
         genomes, fitness = genomes.copy(), population.fitness.copy()
         genomes[-1], fitness[-1] = newcomer, newcomer["gain"]
         return Population(genomes, fitness, population.generation)
+
+    def _fed_back(self, parent: Genomes) -> Genomes:
+        genome, child = self.genome, parent.copy()
+        crystal, factors = genome.crystal(parent), genome.factors(parent)
+        found = crystal.fed_back(factors, genome.envelope(parent), float(parent["gain"]))
+        if found.better:
+            is_same = crystal.correlation(factors, found.better.posterior.mean) >= _SAME_MAP
+            phased = Phased(found.better, float(parent["skew_cc"]) * is_same)
+            child = genome.of(int(parent["group"]), phased)
+        child["helix_z"] = found.helix_z
+        return child
 
     def _all_alike(self, child: Genomes, generation: int) -> Population:
         return Population(np.full(self.size, child), np.full(self.size, child["gain"]), generation)
@@ -169,6 +184,12 @@ class Island:
         for row in kept:
             alike = [one for one in mates if genome.correlation(one, rivals[row]) >= _SAME_MAP]
             rivals["skew_cc"][row] = max((one["skew_cc"] for one in alike), default=0)
+            for parent in filter(genome.has_helices, elite[:1]):
+                if genome.correlation(parent, rivals[row]) >= REFOUND_CC:
+                    rivals["helix_z"][row] = parent["helix_z"]
+                    rivals["refound_cc"][row] = max(
+                        genome.correlation(parent, one) for one in children
+                    )
         rows = np.resize([*kept, *range(1 + len(elite), len(rivals))], self.size)
         return Population(rivals[rows], fitness[rows], generation)
 
@@ -181,6 +202,8 @@ def needs_founders(records: Sequence[SolventGeneration]) -> bool:
     """At the start, to confirm a candidate, or when the maps have stopped improving."""
     if not records or records[-1].status == Status.CANDIDATE:
         return True
+    if records[-1].status == Status.PLAUSIBLE:
+        return False
     fitness = [record.best_fitness for record in since_founders(records)]
     patience = int(_PATIENCE + _MORE_PATIENCE * (sum(record.founded for record in records) - 1))
     earlier = max(fitness[:-patience], default=-np.inf)

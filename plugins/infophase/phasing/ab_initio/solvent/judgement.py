@@ -16,7 +16,7 @@ from infophase.phasing.result import Phasing
 from infophase.phasing.verdict import Check, Confidence
 
 PLAUSIBLE_INTENSITY_CC = 0.55
-CONCLUSIVE_HELIX_Z = 6.0
+HELIX_Z, REFOUND_CC = 6.0, 0.75
 _CONFIRMING_CC = 0.75  # of the maps from two populations that have no ancestor in common
 # What an individual's structure factors are multiplied by: to go on from, and if it is no solution.
 _AS_PREDICTION, _DOUBT = np.float32(0.7), np.float32(0.25)
@@ -27,7 +27,7 @@ _STAGE, _LAST_STAGE = 1.2, 1.15
 class Status(Choice):
     SEARCHING = "searching"
     PLAUSIBLE = "plausible"  # the best map passes the blind test narrowly
-    CANDIDATE = "candidate"  # for a second time, so it is kept and new founders start
+    CANDIDATE = "candidate"  # but is not confirmed, so it is kept and new founders start
     SOLVED = "solved"
 
 
@@ -41,6 +41,7 @@ class SolventGeneration(Generation):
     status: Status
     founded: bool  # the generation has no parents
     helix_z: float | None = None  # how clearly its helices have one hand, if they were sought
+    refound_cc: float | None = None  # if they have: with the nearest child of its envelope
 
 
 def confirming_cc(n_earlier: int) -> float:
@@ -55,17 +56,20 @@ def confirming_cc(n_earlier: int) -> float:
 def search_checks(source: SolventGeneration, skew_z: float) -> list[Check]:
     figures = (
         f"Phases from flat solvent alone give a protein's skewness at {skew_z:.1f} sigma (pass "
-        f"mark {CONCLUSIVE_Z:g}, or {PLAUSIBLE_Z:g} for a map that is found twice)."
+        f"mark {CONCLUSIVE_Z:g}, or {PLAUSIBLE_Z:g} for a map that is found twice). The map's "
+        f"intensity correlation is {source.intensity_cc:.2f} ({PLAUSIBLE_INTENSITY_CC})."
     )
     if source.helix_z:
         helices = (
-            f"The map's helices have one hand at {source.helix_z:.1f} sigma (pass mark "
-            f"{CONCLUSIVE_HELIX_Z:g})."
+            f"Its helices have one hand at {source.helix_z:.1f} sigma (pass mark {HELIX_Z:g})."
         )
-        figures = helices if source.helix_z >= CONCLUSIVE_HELIX_Z else f"{figures} {helices}"
-    figures += (
-        f" The map's intensity correlation is {source.intensity_cc:.2f} ({PLAUSIBLE_INTENSITY_CC})."
-    )
+        if source.refound_cc:
+            helices += (
+                " Phases made anew from its envelope, with no helices, agree with it to "
+                f"{source.refound_cc:.2f} ({REFOUND_CC})."
+            )
+        is_the_evidence = source.helix_z >= HELIX_Z and (source.refound_cc or skew_z < CONCLUSIVE_Z)
+        figures = helices if is_the_evidence else f"{figures} {helices}"
     longer = "Give the search longer, with resume=True and a larger max_minutes."
     if source.status == Status.SEARCHING:
         return [

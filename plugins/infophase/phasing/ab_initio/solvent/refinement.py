@@ -12,7 +12,7 @@ from infophase.phasing.density.cycle import Caution, Cycle
 from infophase.phasing.density.posterior import PhasePosterior
 
 _CAUTION = Caution(explained=(0.09, 0.64), damping=0.35, echo=0.03)
-_FOUNDING_CYCLES, _PROBE_CYCLES, _PATCH_CYCLES, _RELAXING_CYCLES = 96, 24, 36, 20
+_FOUNDING_CYCLES, _PROBE_CYCLES, _PATCH_CYCLES, _RELAXING_CYCLES = 96, 24, 24, 20
 _FOUNDING_RADII = (11.0, 5.0)  # A: a new envelope is smoothed less as it grows
 _GROWING_CYCLES, _GROWING_RADIUS = 12, 0.8  # in each band; the smoothing, over its d_min
 _INHERITED = 0.5

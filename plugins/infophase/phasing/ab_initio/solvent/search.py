@@ -63,6 +63,7 @@ class SolventFigures:
     skew_cc: float
     skew_z: float
     helix_z: float | None
+    refound_cc: float | None
     independent_cc: float | None
     solvent_fraction: float | None  # as given, or else of a solved map
     ncs: NcsFigures | None = None
@@ -146,6 +147,7 @@ def phase_by_solvent(
         source.skew_cc,
         skew_z,
         source.helix_z,
+        source.refound_cc,
         source.independent_cc,
         options.solvent_fraction,
     )
@@ -261,7 +263,8 @@ def _judged(
     best = _best_map(state)
     status = Status.PLAUSIBLE if genome.is_plausible(best) else Status.SEARCHING
     earlier = [] if founded else [record.status for record in since_founders(state.records)]
-    if status == Status.PLAUSIBLE and Status.PLAUSIBLE in earlier:
+    n_chances = 2 if genome.has_helices(best) else 1  # for its children to confirm it
+    if status == Status.PLAUSIBLE and earlier.count(Status.PLAUSIBLE) >= n_chances:
         status = Status.CANDIDATE
     agreement, found_twice = None, False
     if state.candidates:
@@ -286,6 +289,7 @@ def _judged(
         status,
         founded,
         float(best["helix_z"]) or None,
+        float(best["refound_cc"]) or None,
     )
     kept = [best] if status in _KEPT else []
     return SearchState(state.islands, [*state.records, record], [*state.candidates, *kept])
