@@ -1,7 +1,7 @@
 """One generation of one island of the blind search, and when an island starts afresh."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -20,6 +20,7 @@ _ADVANCE = 0.03  # the rise in the best fitness that counts as progress
 _PATIENCE, _MORE_PATIENCE = 3, 0.5  # generations without it before new founders; more each time
 _FEWEST_FOUNDERS, _MORE_FOUNDERS, _MOST_FOUNDERS = 4, 6, 16  # envelopes tried; more each time
 _SAME_MAP = 0.6  # the correlation of two individuals that have found the same thing
+_N_CHALLENGERS = 4
 _N_FED_BACK, _NEW_MAP = 2, 0.5  # in each generation; the correlation below which a map is new
 
 
@@ -87,8 +88,8 @@ class Island:
         parents = self.genome.mates(last.genomes[order], last.genomes[order[0]])
         elite = parents[: max(1, self.size // 3)]
         aged = (1 - _AGEING) * last.fitness[order[: len(elite)]]
-        if self.genome.has_helices(parents[0]):  # its envelope is far better than the others'
-            parents = parents[:1]
+        if self.genome.has_helices(parents[0]):
+            return self._challenged(parents[0], last.generation + 1, rng)
         group, envelope = int(parents[0]["group"]), self.genome.mean_envelope(parents)
         return self._bred(group, envelope, elite, aged, last.generation + 1, rng)
 
@@ -147,6 +148,24 @@ class Island:
         child["helix_z"] = found.helix_z
         return child
 
+    def _challenged(self, parent: Genomes, generation: int, rng: Generator) -> Population:
+        """A map that has helices, and children that have its envelope but not its phases.
+
+        If it is right, they find it again. If it only fits the helices, they gain more than it.
+        """
+        genome, crystal, group = self.genome, self.genome.crystal(parent), int(parent["group"])
+        envelope = genome.envelope(parent)
+        phased = [crystal.phased(envelope, rng) for _ in crystal.in_time(range(_N_CHALLENGERS))]
+        joint = crystal.synchronised([one.refined.posterior.mean for one in phased], envelope)
+        children = [genome.of(group, one) for one in (replace(joint, skew_cc=0), *phased)]
+        rivals = np.array([parent, *children])
+        likeness = np.array([genome.correlation(parent, one) for one in rivals])
+        same = likeness >= REFOUND_CC
+        rivals["helix_z"][same], rivals["refound_cc"][same] = parent["helix_z"], likeness[1:].max()
+        rivals["skew_cc"][same] = rivals["skew_cc"][same].max()
+        rivals = np.resize(rivals[np.argsort(-rivals["gain"], kind="stable")], self.size)
+        return Population(rivals, rivals["gain"].copy(), generation)
+
     def _all_alike(self, child: Genomes, generation: int) -> Population:
         return Population(np.full(self.size, child), np.full(self.size, child["gain"]), generation)
 
@@ -184,12 +203,6 @@ class Island:
         for row in kept:
             alike = [one for one in mates if genome.correlation(one, rivals[row]) >= _SAME_MAP]
             rivals["skew_cc"][row] = max((one["skew_cc"] for one in alike), default=0)
-            for parent in filter(genome.has_helices, elite[:1]):
-                if genome.correlation(parent, rivals[row]) >= REFOUND_CC:
-                    rivals["helix_z"][row] = parent["helix_z"]
-                    rivals["refound_cc"][row] = max(
-                        genome.correlation(parent, one) for one in children
-                    )
         rows = np.resize([*kept, *range(1 + len(elite), len(rivals))], self.size)
         return Population(rivals[rows], fitness[rows], generation)
 
