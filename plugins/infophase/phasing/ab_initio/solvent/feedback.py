@@ -5,7 +5,7 @@ helix that is found in it has phases in every patch, and no faults. So the map i
 its helices are the start of the next one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ _FORGOTTEN = 0.35  # of the part of the helices that only repeats the map
 _START_SIGMA_A = 0.3
 _FEWEST_ROUNDS, _MOST_ROUNDS, _ADVANCE = 2, 10, 1.02  # between these, while the gain rises so much
 _MOST_HELICES = 200
+_SUSPECT_Z = 3.5  # of the hand: a map that reaches this has real helices, but perhaps turned
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +48,33 @@ class HelixFeedback:
             hand: self._regrown(hand, helices, factors, envelope)
             for hand, helices in zip(self._hands, found, strict=True)
         }
-        hand = max(firsts, key=lambda one: firsts[one].gain)
-        best = last = firsts[hand]
-        has_advanced = True
+        hand, better = max(firsts, key=lambda one: firsts[one].gain), None
+        best = self._after_rounds(hand, firsts[hand], envelope)
+        if best.gain > gain and (in_best := self._in_both_hands(best.posterior.mean)):
+            better, found = best, in_best
+            factors, envelope, gain = best.posterior.mean, best.envelope, best.gain
+        if abs(z_score := hand_z_score(*found)) >= _SUSPECT_Z:
+            side = int(z_score < 0)
+            rival = self._half_turned(self._hands[side], found[side], factors, envelope)
+            if rival.gain > gain:
+                better, found = rival, self._in_both_hands(rival.posterior.mean)
+        if self._budget.expired:  # its rival has had no fair trial
+            return FedBack(better, 0.0)
+        return FedBack(better, abs(hand_z_score(*found)))
+
+    def _half_turned(
+        self, hand: Hand, helices: Helices, factors: Complexes, envelope: Complexes
+    ) -> Refined:
+        """The map that grows from the same helices, each turned by 180 degrees about its axis.
+
+        If they are all parallel, as in a coiled coil, this only changes the sign of their layer
+        lines. The wrong sign then gives flat solvent and clear helices too, but gains less.
+        """
+        turned = replace(helices, rotations=helices.rotations * [-1, -1, 1])
+        return self._after_rounds(hand, self._regrown(hand, turned, factors, envelope), envelope)
+
+    def _after_rounds(self, hand: Hand, first: Refined, envelope: Complexes) -> Refined:
+        best, last, has_advanced = first, first, True
         for number in range(1, _MOST_ROUNDS):
             if self._budget.expired or (number >= _FEWEST_ROUNDS and not has_advanced):
                 break
@@ -57,10 +82,7 @@ class HelixFeedback:
             last = self._regrown(hand, hand.candidates(mean), mean, blend)
             has_advanced, envelope = last.gain > _ADVANCE * best.gain, last.envelope
             best = max(best, last, key=lambda one: one.gain)
-        best = self._refiner.relaxed(best.posterior.prediction, best.envelope)
-        if best.gain > gain and (in_best := self._in_both_hands(best.posterior.mean)):
-            return FedBack(best, abs(hand_z_score(*in_best)))
-        return FedBack(None, abs(hand_z_score(*found)))
+        return self._refiner.relaxed(best.posterior.prediction, best.envelope)
 
     def _in_both_hands(self, factors: Complexes) -> list[Helices]:
         """Nothing if the data are too coarse, or if time runs out."""

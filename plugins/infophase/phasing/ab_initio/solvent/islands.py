@@ -103,7 +103,7 @@ class Island:
 
         def priority(one: Genomes) -> tuple[bool, float]:
             tried = genomes[genomes["helix_z"] > 0]
-            return all(genome.correlation(one, old) < _NEW_MAP for old in tried), one["gain"]
+            return all(genome.correlation(one, old) < _NEW_MAP for old in tried), float(one["gain"])
 
         for _ in range(_N_FED_BACK):
             best, untried = genomes[genomes["gain"].argmax()], genomes[genomes["helix_z"] == 0]
