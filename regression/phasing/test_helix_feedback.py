@@ -36,6 +36,12 @@ class Known:
         fine = self.crystal.fine
         return fine.relaxed((0.4 * signs * self.truth).astype("c8"), fine.envelope_of(self.truth))
 
+    def wrong_along_b(self, limit):
+        """The map that has the wrong sign past this height in reciprocal space, in 1/A."""
+        reflections = self.crystal.band.evidence.reflections
+        height = np.abs(reflections.hkl[:, 1]) / reflections.symmetry.parameters[1]
+        return self.relaxed(np.where(height < limit, 1, -1))
+
     def fed_back(self, refined):
         return self.crystal.fed_back(refined.posterior.mean, refined.envelope, refined.gain)
 
@@ -57,17 +63,13 @@ def coil(data_dir):
 
 def half_turned(coil):
     """Its helices lie near b, so this changes the sign of their layer lines."""
-    reflections = coil.crystal.band.evidence.reflections
-    along_b = np.abs(reflections.hkl[:, 1]) / reflections.symmetry.parameters[1]
-    return coil.relaxed(np.where(along_b < 0.1, 1, -1))
+    return coil.wrong_along_b(0.12)
 
 
 @pytest.mark.parametrize("is_mirrored", [False, True])
 def test_a_map_with_a_patch_of_the_wrong_sign_is_cured_in_either_hand(bundle, is_mirrored):
     known = Known(bundle.crystal, bundle.truth.conj()) if is_mirrored else bundle
-    reflections = known.crystal.band.evidence.reflections
-    along_a = np.abs(reflections.hkl[:, 0]) / reflections.symmetry.parameters[0]
-    start = known.relaxed(np.where(along_a < 0.17, 1, -1))
+    start = known.wrong_along_b(0.17)
     found = known.fed_back(start)
     assert known.correlation(start) < 0.6
     assert known.correlation(found.better) > 0.78
