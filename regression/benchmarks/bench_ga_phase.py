@@ -1,7 +1,7 @@
 """Blind phasing by flat solvent: real and simulated crystals, false solutions, and restarts.
 
-Name sections (real, false, restarts, limits, oligomers, libraries) or crystals to run only those.
-All take over an hour.
+Name sections (real, false, decoys, restarts, helices, limits, oligomers, libraries) or crystals to
+run only those. All take an hour and a half.
 """
 
 import contextlib
@@ -19,13 +19,18 @@ import numpy as np
 import scipy.fft
 from cases import Case, cases, factors_of, map_correlation
 from harness import QUICK, cpu_seconds, data_file, measure, print_table, program, scratch_folder
+from repacked import packed
 from starts import shuffled_in_shells
 
 from infophase.core.phases import StructureFactors
 from infophase.core.symmetry import Symmetry
 from infophase.files.phases import read_structure_factors
 from infophase.phasing.ab_initio.solvent import search
+from infophase.phasing.ab_initio.solvent.crystal import Crystal, Phased
+from infophase.phasing.ab_initio.solvent.genome import SolventGenome
+from infophase.phasing.ab_initio.solvent.islands import Island
 from infophase.phasing.control import Budget, Control
+from infophase.phasing.engine import Population
 from infophase.simulation.copies import Ncs, simulate_copies
 from infophase.simulation.merged import CrystalOptions, simulate_merged
 from infophase.simulation.protein import simulate_protein
@@ -44,6 +49,10 @@ FURTHER = {  # data, labels, answer, solvent fraction
         0.65,
     ),
     "insulin": ("insulin_ssad/SSADinsulin.mtz", None, "insulin_ssad/insulin_2bn3.pdb", 0.65),
+    "poli67": ("poli67/poli67_R.mtz", None, "poli67/poli67_edit12_refmac1.pdb", 0.65),
+    "1tj3": ("1tj3/1tj3-unique.mtz", None, "1tj3/1tj3.pdb.gz", 0.64),
+    "mdm2": ("mdm2/mdm2_merged.mtz", "IMEAN_NATIVE", "mdm2/mdm2_1-60A.pdb", 0.62),
+    "T1054": ("casp_T1054/T1054.mtz", "IMEAN_XDSdataset", "casp_T1054/T1054.pdb", 0.6),
 }
 CELLS = {
     "P 1": (40, 45, 50, 80, 95, 100),
@@ -51,6 +60,13 @@ CELLS = {
     "P 21 21 21": (65, 75, 90, 90, 90, 90),
     "P 41 21 2": (85, 85, 105, 90, 90, 90),
     "P 61": (85, 85, 100, 90, 90, 120),
+}
+MOLECULES = {  # none chose a setting
+    "gere/gere_molA.pdb": "C 1 2 1",
+    "1ujb/1ujb.pdb": "P 21 21 21",
+    "hewl_ssad/RTSAD_HEWL_refine_25.pdb": "P 61",
+    "hypf/1gxt.pdb": "P 41 21 2",
+    "gamma/gamma_model.pdb": "P 21 21 21",
 }
 OLIGOMERS = {  # the NCS, the solvent fraction, and a seed that chose no setting
     "C4, 60%": (Ncs(4, proper=True), 0.6, 101),
@@ -154,6 +170,44 @@ def false():
     print_table(f"Negative controls, {SHORT_SECONDS} CPU s each", headings.split(", "), rows())
 
 
+def decoys(n_starts=3 if QUICK else 40):
+    """Maps of parallel helices with the wrong sign in a slab or a shell of reciprocal space.
+
+    They start in the true envelope, and are fed back and challenged as a search would do.
+    """
+
+    def row(case):
+        crystal = Crystal(fit_prior(case.read().data), solvent_fraction(case), Budget())
+        evidence, genome = crystal.band.evidence, SolventGenome([crystal])
+        reflections, island = evidence.reflections, Island(genome, 0, 6, Budget())
+        phases = np.angle(case.truth(2.6).on(reflections))
+        truth = (evidence.e_obs * evidence.d_obs * np.exp(1j * phases)).astype("c8")
+        heights = np.abs(reflections.hkl / reflections.symmetry.parameters[:3]).T
+        heights = np.vstack([heights, 1 / reflections.d_spacing - 0.06])
+        envelope, rng = crystal.fine.envelope_of(truth), np.random.default_rng(SEEDS[0])
+        n_helical = n_confirmed = n_cured = 0
+        for _ in range(n_starts):
+            signs = np.where(rng.choice(heights) < rng.uniform(0.05, 0.15), 0.4, -0.4)
+            start = crystal.fine.relaxed(signs.astype("f4") * truth, envelope)
+            one = genome.of(0, Phased(start, skew_cc=0))
+            population = Population(np.full(6, one), np.full(6, one["gain"]), 1)
+            was_helical = False
+            for _ in range(3):
+                population = island.with_helices(population)
+                best = population.genomes[population.genomes["gain"].argmax()]
+                is_right = crystal.correlation(genome.factors(best), truth) > 0.55
+                was_helical |= genome.has_helices(best) and not is_right
+                if is_right or genome.is_conclusive(best) or not genome.has_helices(best):
+                    break
+                population = island.next(population, rng)
+            n_helical, n_cured = n_helical + was_helical, n_cured + is_right
+            n_confirmed += genome.is_conclusive(best) and not is_right
+        return case.name, n_starts, n_cured, n_helical, n_confirmed
+
+    headings = ["crystal", "starts", "put right", "wrong, with helices", "wrong and conclusive"]
+    print_table("Decoys", headings, map(row, chosen(cases("blind", ["1d7m", "5kzb", "3nr7"]))))
+
+
 def restarts():
     """A restart is a generation of new founders, refined, phased and judged as children are."""
 
@@ -173,11 +227,28 @@ def restarts():
     print_table(f"Against restarts, at most {SHORT_SECONDS} CPU s a run", headings, rows())
 
 
-def outcome(model, fraction, seconds=SHORT_SECONDS):
-    truth, noise = factors_of(model, 2.8), CrystalOptions(edge_i_over_sigma=3)
-    data = simulate_merged(model.symmetry, 2.8, noise, 0, np.abs(truth.values) ** 2).data
+def outcome(model, fraction, seconds=SHORT_SECONDS, d_min=2.8):
+    truth, noise = factors_of(model, d_min), CrystalOptions(edge_i_over_sigma=3)
+    data = simulate_merged(model.symmetry, d_min, noise, 0, np.abs(truth.values) ** 2).data
     result, cpu = phased(fit_prior(data), fraction, 0, seconds)
     return f"{result.verdict.confidence.value}, {correlation(result, truth):.2f}, {cpu:.0f} s"
+
+
+def helices():
+    """Real molecules in made-up crystals, with helices fed back and without."""
+
+    def row(path, symbol):
+        yield f"{Path(path).parent}, {symbol}"
+        for fraction in fractions:
+            model = packed(path, Symmetry(CELLS[symbol], symbol), fraction)
+            yield outcome(model, fraction, SHORT_SECONDS, 2.4)
+            with mock.patch.object(Island, "with_helices", lambda _, population: population):
+                yield outcome(model, fraction, SHORT_SECONDS, 2.4)
+
+    fractions = 0.7, 0.65, 0.6
+    headings = [f"{one:.0%}, {way}" for one in fractions for way in ("with", "without")]
+    rows = [row(*one) for one in MOLECULES.items()][: 1 if QUICK else None]
+    print_table("Helices fed back: verdict, map CC and CPU time", ["molecule", *headings], rows)
 
 
 def symmetries():
@@ -229,7 +300,7 @@ def libraries(shape=(72, 72, 120)):
 
 if __name__ == "__main__":
     sections = [
-        *([real, false, restarts] if data_file("cases.tsv") else []),
+        *([real, false, decoys, restarts, helices] if data_file("cases.tsv") else []),
         limits,
         oligomers,
         libraries,

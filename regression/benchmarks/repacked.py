@@ -5,18 +5,16 @@ import infophase.programs  # noqa: F401  # isort: skip
 from dataclasses import replace
 
 import numpy as np
-from cases import factors_of
 from harness import data_file
 from scipy.spatial.transform import Rotation
 
 from infophase.core.symmetry import Symmetry
 from infophase.files.models import read_model
 from infophase.phasing.replacement.packing import clashing_points
-from infophase.simulation.merged import CrystalOptions, simulate_merged
 
 RESIDUE_VOLUME = 137.0  # A^3
 NEAREST = 5.0  # A, between alpha carbons of two molecules
-B_ISO, D_MIN = 45.0, 2.4
+B_ISO = 45.0
 
 
 def packed(path, shape, solvent_fraction, seed=0):
@@ -49,9 +47,3 @@ def packed(path, shape, solvent_fraction, seed=0):
             model = replace(model, b_iso=b_iso, u_aniso=0 * model.u_aniso, symmetry=symmetry)
             return model.moved(pose[0].as_matrix(), pose[1])
     raise ValueError(f"{path} does not pack in {shape.symbol}")
-
-
-def measured(model):
-    """Its noisy intensities, and its true structure factors."""
-    truth, noise = factors_of(model, D_MIN), CrystalOptions(edge_i_over_sigma=2)
-    return simulate_merged(model.symmetry, D_MIN, noise, 0, np.abs(truth.values) ** 2).data, truth

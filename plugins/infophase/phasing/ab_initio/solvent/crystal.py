@@ -20,6 +20,7 @@ from infophase.wilson.prior import Prior
 # Of `skew_z`. Wrong maps scatter about 0 with a standard deviation of about 4.
 PLAUSIBLE_Z, CONCLUSIVE_Z = 7.0, 12.0
 AMPLE_Z = 15.0  # a map that reaches this needs no siblings to improve it
+_AMPLE_INTENSITY_CC = 0.85
 _PROBE_WEIGHT = 0.3  # in the envelope
 _HANDICAP, _SAME_KIND = 0.08, (0.6, 0.8)  # of its gain; the correlations across which that sets in
 _N_GROWN, _N_RUNS, _N_RIVALS, _N_RELAXATIONS, _N_ATTEMPTS = 3, 8, 2, 2, 3
@@ -60,14 +61,20 @@ class Crystal:
         return max(found, key=lambda one: one.gain)
 
     def at_once(self, grown: Refined, rng: Generator) -> Phased | None:
-        """A grown map carried on to the fine band, if its skewness then leaves no doubt."""
+        """A grown map carried on to the fine band, if its skewness then leaves no doubt.
+
+        One that only predicts the amplitudes very well has a good envelope, and gets one child.
+        """
         for _ in range(2):
             grown = self.fine.grown(grown, rng)
         skew_cc = self.fine.skew_correlation(grown.posterior.mean, grown.envelope)
-        if abs(self.skew_z(skew_cc)) < AMPLE_Z:
+        if abs(self.skew_z(skew_cc)) >= AMPLE_Z:
+            start = np.sign(skew_cc, dtype="f4") * grown.posterior.prediction
+            return Phased(self.fine.relaxed(start, grown.envelope), abs(skew_cc))
+        if self.fine.intensity_correlation(grown.posterior) < _AMPLE_INTENSITY_CC:
             return None
-        start = np.sign(skew_cc, dtype="f4") * grown.posterior.prediction
-        return Phased(self.fine.relaxed(start, grown.envelope), abs(skew_cc))
+        child = self.phased(grown.envelope, rng)
+        return child if self.skew_z(child.skew_cc) >= AMPLE_Z else None
 
     @cached_property
     def fed_back(self) -> HelixFeedback:
