@@ -97,16 +97,10 @@ def solvent_fraction(case):
     return float(case.parameters.partition("=")[2])
 
 
-class CpuBudget(Budget):
-    @property
-    def expired(self):
-        return time.process_time() >= self.deadline
-
-
 def phased(prior, fraction, seed, seconds=SHORT_SECONDS):
     """The result, and the CPU seconds that it took."""
     began = time.process_time()
-    control = Control(CpuBudget(began + seconds), seed)
+    control = Control(Budget.of(seconds), seed)
     result = search.phase_by_solvent(prior, search.SolventOptions(fraction), control)
     return result, time.process_time() - began
 
@@ -167,7 +161,7 @@ def false():
             )
 
     headings = "data, verdict, generations, map CC, highest intensity CC, highest skew Z"
-    print_table(f"Negative controls, {SHORT_SECONDS} CPU s each", headings.split(", "), rows())
+    print_table(f"Negative controls, {SHORT_SECONDS} s each", headings.split(", "), rows())
 
 
 def decoys(n_starts=3 if QUICK else 40):
@@ -224,7 +218,7 @@ def restarts():
                 yield case.name, len(SEEDS), *genetic, *race(case)
 
     headings = ["crystal", "runs", "genetic: solved", "CPU s", "restarts: solved", "CPU s"]
-    print_table(f"Against restarts, at most {SHORT_SECONDS} CPU s a run", headings, rows())
+    print_table(f"Against restarts, at most {SHORT_SECONDS} s a run", headings, rows())
 
 
 def outcome(model, fraction, seconds=SHORT_SECONDS, d_min=2.8):

@@ -102,18 +102,12 @@ def race(case, prior, seed):
         ends.append(time.process_time())
         return test(*given)
 
-    control = Control(CpuBudget(start + RACE_SECONDS, max_generations=99), seed)
+    control = Control(Budget.of(RACE_SECONDS, max_generations=99), seed)
     with mock.patch.object(search, "tested", timed_test):
         result = search.phase_by_helices(prior, HelixOptions(), control)
     ours = StructureFactors(result.reflections, result.coefficients)
     right = result.solved and map_correlation(ours, case.truth(), 2.0) > float(case.needed_cc)
     return right, (ends[0] if right else ends[-1]) - start
-
-
-class CpuBudget(Budget):
-    @property
-    def expired(self):
-        return time.process_time() >= self.deadline
 
 
 def restarts():
@@ -134,7 +128,7 @@ def restarts():
         return lambda self, one, *rest: feed(self, one, *rest) if one.fitness > TAKEN_OFF else one
 
     headings = ["case", "runs", "genetic: solved", "CPU s", "restarts: solved", "CPU s"]
-    print_table(f"Against restarts, at most {RACE_SECONDS} CPU s a run", headings, rows())
+    print_table(f"Against restarts, at most {RACE_SECONDS} s a run", headings, rows())
 
 
 def false():
