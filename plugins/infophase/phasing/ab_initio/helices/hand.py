@@ -26,6 +26,7 @@ class Hand:
         self._reflections, self._is_mirrored = reflections, is_mirrored
         if is_mirrored:
             self._reflections = other_hand(reflections, np.zeros(len(reflections), "c8"))[0]
+        self.symmetry = self._reflections.symmetry  # in which its helices are right-handed
         self._finder = HelixFinder(self._reflections, _PROBE_D_MIN)
         d_min = float(reflections.d_spacing.min())
         self._mean_helix = cache(lambda n_residues: MeanHelix(n_residues, d_min))

@@ -55,7 +55,10 @@ class HelixFeedback:
             factors, envelope, gain = best.posterior.mean, best.envelope, best.gain
         if abs(z_score := hand_z_score(*found)) >= _SUSPECT_Z:
             side = int(z_score < 0)
-            rival = self._half_turned(self._hands[side], found[side], factors, envelope)
+            rivals = [self._half_turned(self._hands[side], found[side], factors, envelope)]
+            if self._hands[0].symmetry != self._hands[1].symmetry:
+                rivals.append(self._in_enantiomorph(self._hands[1 - side], found[side]))
+            rival = max(rivals, key=lambda one: one.gain)
             if rival.gain > gain:
                 better, found = rival, self._in_both_hands(rival.posterior.mean)
         if self._budget.expired:  # its rival has had no fair trial
@@ -72,6 +75,16 @@ class HelixFeedback:
         """
         turned = replace(helices, rotations=helices.rotations * [-1, -1, 1])
         return self._after_rounds(hand, self._regrown(hand, turned, factors, envelope), envelope)
+
+    def _in_enantiomorph(self, other: Hand, helices: Helices) -> Refined:
+        """The map that grows from the best helix alone, in the other of two enantiomorphic groups.
+
+        Rods along a screw axis look much the same whichever way it turns. So a map in the wrong
+        group can have flat solvent and clear helices, and its envelope leads back to it.
+        """
+        model = self._unit(other.model(helices, 1))
+        first = self._refiner.relaxed(_START_SIGMA_A * model, self._refiner.envelope_of(model))
+        return self._after_rounds(other, first, first.envelope)
 
     def _after_rounds(self, hand: Hand, first: Refined, envelope: Complexes) -> Refined:
         best, last, has_advanced = first, first, True
