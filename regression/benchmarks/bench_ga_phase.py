@@ -1,7 +1,7 @@
 """Blind phasing by flat solvent: real and simulated crystals, false solutions, and restarts.
 
-Name sections (real, false, decoys, restarts, helices, limits, oligomers, libraries) or crystals to
-run only those. All take an hour and a half.
+Name sections (real, false, decoys, bundles, restarts, helices, limits, oligomers, libraries) or
+crystals to run only those. All take an hour and three quarters.
 """
 
 import contextlib
@@ -9,6 +9,7 @@ import importlib
 import json
 import sys
 import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from unittest import mock
@@ -19,11 +20,12 @@ import numpy as np
 import scipy.fft
 from cases import Case, cases, factors_of, map_correlation
 from harness import QUICK, cpu_seconds, data_file, measure, print_table, program, scratch_folder
-from repacked import packed
+from repacked import aligned, packed
 from starts import shuffled_in_shells
 
 from infophase.core.phases import StructureFactors
 from infophase.core.symmetry import Symmetry
+from infophase.files.models import read_model
 from infophase.files.phases import read_structure_factors
 from infophase.phasing.ab_initio.solvent import search
 from infophase.phasing.ab_initio.solvent.crystal import Crystal, Phased
@@ -31,6 +33,7 @@ from infophase.phasing.ab_initio.solvent.genome import SolventGenome
 from infophase.phasing.ab_initio.solvent.islands import Island
 from infophase.phasing.control import Budget, Control
 from infophase.phasing.engine import Population
+from infophase.phasing.verdict import Confidence
 from infophase.simulation.copies import Ncs, simulate_copies
 from infophase.simulation.merged import CrystalOptions, simulate_merged
 from infophase.simulation.protein import simulate_protein
@@ -74,6 +77,11 @@ OLIGOMERS = {  # the NCS, the solvent fraction, and a seed that chose no setting
     "C2, 60%": (Ncs(2, proper=True), 0.6, 101),
     "C4, 50%": (Ncs(4, proper=True), 0.5, 101),
     "four unrelated, 60%": (Ncs(4), 0.6, 101),
+}
+ALONG_C = {  # the shape of the cell, and its groups
+    (50, 50, 50, 90, 90, 120): ("P 31", "P 32", "P 61", "P 64", "P 63", "P 3", "P 31 2 1", "P 6"),
+    (50, 50, 50, 90, 90, 90): ("P 41", "P 43", "P 42", "P 4", "I 41", "P 43 21 2"),
+    (50, 60, 50, 90, 90, 90): ("P 1", "P 21 21 21", "P 21 21 2", "C 2 2 21"),
 }
 RACED, SEEDS = ("5wor", "3nr7", "4d4k"), range(101, 102 if QUICK else 107)
 MINUTES, SHORT_SECONDS = (0.1, 3) if QUICK else (3, 30)
@@ -202,6 +210,29 @@ def decoys(n_starts=3 if QUICK else 40):
     print_table("Decoys", headings, map(row, chosen(cases("blind", ["1d7m", "5kzb", "3nr7"]))))
 
 
+def bundle(number):
+    """A made-up crystal of one or both chains of a piece of a coiled coil, all along c."""
+    rng, model = np.random.default_rng(number), read_model(data_file("1d7m/1D7M.pdb"))
+    shapes = [Symmetry(cell, one) for cell, symbols in ALONG_C.items() for one in symbols]
+    if number % 3 == 0:
+        model = model.select(model.labels["chain"] == model.labels["chain"][0])
+    first = int(model.labels["number"][0]) + rng.integers(0, 50)
+    residues, fraction = range(first, first + rng.integers(25, 50)), rng.uniform(0.7, 0.8)
+    return aligned(model, residues, rng.choice(shapes), fraction, number), fraction
+
+
+def bundles(numbers=range(1000, 1003 if QUICK else 1090)):
+    """Parallel helices have the most wrong maps that look right. None here chose a setting."""
+    counts = Counter()
+    for number in numbers:
+        model, fraction = bundle(number)
+        if model is not None:
+            result, map_cc, _ = simulated(model, fraction, SHORT_SECONDS / 3, 3.0)
+            counts[result.verdict.confidence.value, map_cc > 0.55] += 1
+    rows = [(one.value, counts[one.value, True], counts[one.value, False]) for one in Confidence]
+    print_table("Bundles of parallel helices", ["verdict", "right maps", "wrong maps"], rows)
+
+
 def restarts():
     """A restart is a generation of new founders, refined, phased and judged as children are."""
 
@@ -221,11 +252,17 @@ def restarts():
     print_table(f"Against restarts, at most {SHORT_SECONDS} s a run", headings, rows())
 
 
-def outcome(model, fraction, seconds=SHORT_SECONDS, d_min=2.8):
+def simulated(model, fraction, seconds, d_min):
+    """The result for this model's data, its map correlation, and the CPU seconds."""
     truth, noise = factors_of(model, d_min), CrystalOptions(edge_i_over_sigma=3)
     data = simulate_merged(model.symmetry, d_min, noise, 0, np.abs(truth.values) ** 2).data
     result, cpu = phased(fit_prior(data), fraction, 0, seconds)
-    return f"{result.verdict.confidence.value}, {correlation(result, truth):.2f}, {cpu:.0f} s"
+    return result, correlation(result, truth), cpu
+
+
+def outcome(model, fraction, seconds=SHORT_SECONDS, d_min=2.8):
+    result, map_cc, cpu = simulated(model, fraction, seconds, d_min)
+    return f"{result.verdict.confidence.value}, {map_cc:.2f}, {cpu:.0f} s"
 
 
 def helices():
@@ -294,7 +331,7 @@ def libraries(shape=(72, 72, 120)):
 
 if __name__ == "__main__":
     sections = [
-        *([real, false, decoys, restarts, helices] if data_file("cases.tsv") else []),
+        *([real, false, decoys, bundles, restarts, helices] if data_file("cases.tsv") else []),
         limits,
         oligomers,
         libraries,

@@ -110,7 +110,7 @@ def test_helices_confirm_only_a_map_that_its_children_find_again(coil):
 def test_no_map_has_helices_once_time_has_run_out(coil):
     crystal, start = Crystal(coil.crystal.prior, 0.72, Budget.of(0)), coil.relaxed()
     found = crystal.fed_back(start.posterior.mean, start.envelope, start.gain)
-    assert (found.better, found.helix_z) == (None, 0)
+    assert (found.better, found.helix_z) == (None, None)
 
 
 def test_individuals_that_were_stored_without_the_tests_by_helices_lose_nothing(coil):

@@ -35,18 +35,18 @@ def weigh_hand(result: Phasing[Any], evidence: Evidence, budget: Budget) -> Phas
     as_given, source = result.hand is Handedness.AS_GIVEN, "Anomalous differences"
     anomalous = max(scores, key=abs, default=None)
     z_score = anomalous or 0.0
-    has_time = not budget.expired
-    if has_time and abs(z_score) < DECISIVE_HAND_Z:
+    helices_say = "time ran out for helices"
+    if not (as_given or result.solved):  # a wrong blind map can be grown from helices
+        helices_say = "the helices of an unconfirmed map prove nothing"
+    elif not budget.expired and abs(z_score) < DECISIVE_HAND_Z:
         native, source = evidence.data_sets.native, "Helices"
         own = replace(native.reflections, symmetry=result.reflections.symmetry)
         z_score = helix_hand_z_score(own, centroid.on(own), native.posterior.e_fw * ~native.outlier)
+        helices_say = f"helices give {z_score:+.1f} sigma"
     if abs(z_score) < DECISIVE_HAND_Z:
         differences_say = "there are no anomalous differences"
         if anomalous is not None:
             differences_say = f"anomalous differences give {anomalous:+.1f}"
-        helices_say = (
-            f"helices give {z_score:+.1f} sigma" if has_time else "time ran out for helices"
-        )
         statement = (
             f"Nothing tells the map from its mirror image: {helices_say}, and "
             f"{differences_say} (pass mark {DECISIVE_HAND_Z:g})."

@@ -14,7 +14,7 @@ from infophase.core.model import Model
 from infophase.core.phases import PhaseProbabilities
 from infophase.core.reflections import Intensities
 from infophase.crystal.contents import occupied_fraction
-from infophase.phasing.ab_initio.helices.search import FEWEST_REFLECTIONS
+from infophase.phasing.ab_initio.helices.search import COARSEST_D_MIN, FEWEST_REFLECTIONS
 from infophase.phasing.ab_initio.solvent.oligomer.attempts import clear_oligomer
 from infophase.phasing.ab_initio.solvent.oligomer.axes import PointGroup
 from infophase.phasing.experimental.data_sets import DataSets
@@ -139,7 +139,8 @@ def make_plan(evidence: Evidence, options: PhasingOptions) -> Plan:
     warnings = _chances(evidence, fraction) if mode is Mode.SOLVENT else []
     if mode is Mode.HELICES:
         fraction, notes = solvent(blind=False)
-        if (d_min := evidence.data.reflections.d_spacing.min()) > _FAIR_HELIX_D_MIN:
+        d_min = evidence.data.reflections.d_spacing.min()
+        if _FAIR_HELIX_D_MIN < d_min <= COARSEST_D_MIN:  # past that, the search refuses
             message = (
                 f"The data end at {d_min:.1f} A, and helices have no fair chance without data to "
                 f"{_FAIR_HELIX_D_MIN} A. Trying all the same, within max_minutes."

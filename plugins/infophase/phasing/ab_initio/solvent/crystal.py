@@ -20,6 +20,7 @@ from infophase.wilson.prior import Prior
 # Of `skew_z`. Wrong maps scatter about 0 with a standard deviation of about 4.
 PLAUSIBLE_Z, CONCLUSIVE_Z = 7.0, 12.0
 AMPLE_Z = 15.0  # a map that reaches this needs no siblings to improve it
+SAME_MAP = 0.6  # the correlation of two maps that have found the same thing
 _AMPLE_INTENSITY_CC = 0.85
 _PROBE_WEIGHT = 0.3  # in the envelope
 _HANDICAP, _SAME_KIND = 0.08, (0.6, 0.8)  # of its gain; the correlations across which that sets in
@@ -78,7 +79,7 @@ class Crystal:
 
     @cached_property
     def fed_back(self) -> HelixFeedback:
-        return HelixFeedback(self.fine, self.solvent_fraction, self.budget)
+        return HelixFeedback(self.fine, self.solvent_fraction, self.budget, self.is_same)
 
     @cached_property
     def _growing(self) -> list[Refiner]:
@@ -155,6 +156,9 @@ class Crystal:
         """Of two maps, once aligned."""
         weight = self.band.scale * (self.band.evidence.d_obs > 0)
         return float(self.phase_aligner.find(first * weight, second * weight).correlation)
+
+    def is_same(self, first: Complexes, second: Complexes) -> bool:
+        return self.correlation(first, second) >= SAME_MAP
 
     def _handicap(self, envelope: Complexes, failed: Complexes | None) -> float:
         if failed is None:

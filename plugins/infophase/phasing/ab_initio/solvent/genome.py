@@ -29,7 +29,7 @@ class SolventGenome:
                 ("gain", float),
                 ("skew_cc", float),
                 ("intensity_cc", float),
-                ("helix_z", float),  # 0 until its helices have been sought
+                ("helix_z", float),  # 0 until its helices are sought; NaN if they prove nothing
                 ("refound_cc", float),  # if they have one hand: with a child of its envelope
             ]
         )
@@ -97,9 +97,8 @@ class SolventGenome:
         if genomes.dtype == self._dtype:
             return genomes
         migrated = np.zeros(genomes.shape, self._dtype)
-        if "gain" in (
-            genes := list(genomes.dtype.names or ())
-        ):  # only the tests by helices are missing
+        genes = list(genomes.dtype.names or ())
+        if "gain" in genes:  # only the tests by helices are missing
             migrated[genes] = genomes
             return migrated
         for gene in ("envelope", "factors"):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from infophase.core.arrays import Complexes, Floats
-from infophase.phasing.ab_initio.solvent.crystal import AMPLE_Z, CONCLUSIVE_Z, Phased
+from infophase.phasing.ab_initio.solvent.crystal import AMPLE_Z, CONCLUSIVE_Z, SAME_MAP, Phased
 from infophase.phasing.ab_initio.solvent.genome import SolventGenome
 from infophase.phasing.ab_initio.solvent.judgement import REFOUND_CC, SolventGeneration, Status
 from infophase.phasing.ab_initio.solvent.oligomer.attempts import Attempts
@@ -19,7 +19,6 @@ _AGEING = 0.02  # of its fitness, lost each generation: a lucky parent must not 
 _ADVANCE = 0.03  # the rise in the best fitness that counts as progress
 _PATIENCE, _MORE_PATIENCE = 3, 0.5  # generations without it before new founders; more each time
 _FEWEST_FOUNDERS, _MORE_FOUNDERS, _MOST_FOUNDERS = 4, 6, 16  # envelopes tried; more each time
-_SAME_MAP = 0.6  # the correlation of two individuals that have found the same thing
 _N_CHALLENGERS = 4
 _N_FED_BACK, _NEW_MAP = 2, 0.5  # in each generation; the correlation below which a map is new
 
@@ -102,7 +101,7 @@ class Island:
         genome, genomes, fitness = self.genome, population.genomes.copy(), population.fitness.copy()
 
         def priority(one: Genomes) -> tuple[bool, float]:
-            tried = genomes[genomes["helix_z"] > 0]
+            tried = genomes[genomes["helix_z"] != 0]
             return all(genome.correlation(one, old) < _NEW_MAP for old in tried), float(one["gain"])
 
         for _ in range(_N_FED_BACK):
@@ -142,10 +141,10 @@ class Island:
         crystal, factors = genome.crystal(parent), genome.factors(parent)
         found = crystal.fed_back(factors, genome.envelope(parent), float(parent["gain"]))
         if found.better:
-            is_same = crystal.correlation(factors, found.better.posterior.mean) >= _SAME_MAP
+            is_same = crystal.is_same(factors, found.better.posterior.mean)
             phased = Phased(found.better, float(parent["skew_cc"]) * is_same)
             child = genome.of(int(parent["group"]), phased)
-        child["helix_z"] = found.helix_z
+        child["helix_z"] = np.nan if found.helix_z is None else found.helix_z
         return child
 
     def _challenged(self, parent: Genomes, generation: int, rng: Generator) -> Population:
@@ -201,7 +200,7 @@ class Island:
         fitness[1 : 1 + len(elite)] = aged
         kept = np.argsort(-fitness, kind="stable")[:n_kept]
         for row in kept:
-            alike = [one for one in mates if genome.correlation(one, rivals[row]) >= _SAME_MAP]
+            alike = [one for one in mates if genome.correlation(one, rivals[row]) >= SAME_MAP]
             rivals["skew_cc"][row] = max((one["skew_cc"] for one in alike), default=0)
         rows = np.resize([*kept, *range(1 + len(elite), len(rivals))], self.size)
         return Population(rivals[rows], fitness[rows], generation)

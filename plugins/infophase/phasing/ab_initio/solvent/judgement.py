@@ -40,7 +40,7 @@ class SolventGeneration(Generation):
     independent_cc: float | None  # with the nearest of earlier populations' candidates
     status: Status
     founded: bool  # the generation has no parents
-    helix_z: float | None = None  # how clearly its helices have one hand, if they were sought
+    helix_z: float | None = None  # how clearly its helices have one hand, if that is evidence
     refound_cc: float | None = None  # if they have: with the nearest child of its envelope
 
 

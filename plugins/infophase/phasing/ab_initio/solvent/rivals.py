@@ -58,12 +58,16 @@ def weigh_tncs_rivals(
                 Confidence.SOLVED if leads else Confidence.PROMISING, statement, LET_A_MODEL_DECIDE
             )
         )
+    found = result.verdict.checks[0]
+    if not are_one_solution(best, maps[0]):
+        statement = f"The search found this map about other axes. There: {found.statement}"
+        found = replace(found, statement=statement)
     return replace(
         result,
         reflections=best.reflections,
         centroid=best.centroid,
         coefficients=best.coefficients,
         probabilities=best.probabilities,
-        verdict=best.verdict.adding(result.verdict.checks[0], *checks),
+        verdict=best.verdict.adding(found, *checks),
         evidence=replace(result.evidence, ncs=best.evidence.ncs),
     )

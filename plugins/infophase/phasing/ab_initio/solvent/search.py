@@ -288,7 +288,7 @@ def _judged(
         agreement,
         status,
         founded,
-        float(best["helix_z"]) or None,
+        float(best["helix_z"]) if best["helix_z"] > 0 else None,
         float(best["refound_cc"]) or None,
     )
     kept = [best] if status in _KEPT else []
