@@ -271,7 +271,7 @@ def helices():
     def row(path, symbol):
         yield f"{Path(path).parent}, {symbol}"
         for fraction in fractions:
-            model = packed(path, Symmetry(CELLS[symbol], symbol), fraction)
+            model = packed(read_model(data_file(path)), Symmetry(CELLS[symbol], symbol), fraction)
             yield outcome(model, fraction, SHORT_SECONDS, 2.4)
             with mock.patch.object(Island, "with_helices", lambda _, population: population):
                 yield outcome(model, fraction, SHORT_SECONDS, 2.4)

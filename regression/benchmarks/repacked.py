@@ -1,15 +1,11 @@
 """Real molecules in made-up crystals, for more cases of a chosen solvent fraction than we have."""
 
-import infophase.programs  # noqa: F401  # isort: skip
-
 from dataclasses import replace
 
 import numpy as np
-from harness import data_file
 from scipy.spatial.transform import Rotation
 
 from infophase.core.symmetry import Symmetry
-from infophase.files.models import read_model
 from infophase.phasing.replacement.packing import clashing_points
 
 RESIDUE_VOLUME = 137.0  # A^3
@@ -22,9 +18,8 @@ def cell_volume(n_residues, shape, solvent_fraction):
     return n_residues * RESIDUE_VOLUME * len(shape.operations) / (1 - solvent_fraction)
 
 
-def packed(path, shape, solvent_fraction, seed=0):
-    """A file's first chain, in a cell of this shape and group that leaves so much solvent."""
-    model = read_model(data_file(path))
+def packed(model, shape, solvent_fraction, seed=0):
+    """A model's first chain, in a cell of this shape and group that leaves so much solvent."""
     labels = model.labels
     model = model.select(~labels["hetero"] & (labels["chain"] == labels["chain"][0]))
     model = model.moved(shift=-model.centre)
@@ -51,7 +46,7 @@ def packed(path, shape, solvent_fraction, seed=0):
             b_iso = B_ISO * (0.6 + 0.4 * spread / spread.mean())
             model = replace(model, b_iso=b_iso, u_aniso=0 * model.u_aniso, symmetry=symmetry)
             return model.moved(pose[0].as_matrix(), pose[1])
-    raise ValueError(f"{path} does not pack in {shape.symbol}")
+    raise ValueError(f"The chain does not pack in {shape.symbol}")
 
 
 def aligned(model, residues, shape, solvent_fraction, seed=0):

@@ -6,15 +6,20 @@ import numpy as np
 import pytest
 from numpy.lib.recfunctions import drop_fields
 
+from benchmarks.repacked import aligned
+from infophase.core.reflections import Reflections
+from infophase.core.symmetry import Symmetry
 from infophase.files.models import read_model
 from infophase.files.reflections import ReadOptions, read_intensities
 from infophase.maps.solvent import structure_factors_with_solvent
+from infophase.phasing.ab_initio.helices.hand import both_hands, hand_z_score
 from infophase.phasing.ab_initio.solvent.crystal import Crystal, Phased
 from infophase.phasing.ab_initio.solvent.genome import SolventGenome
 from infophase.phasing.ab_initio.solvent.islands import Island
 from infophase.phasing.ab_initio.solvent.judgement import HELIX_Z
 from infophase.phasing.control import Budget
 from infophase.phasing.engine import Population
+from infophase.simulation.merged import CrystalOptions, simulate_merged
 from infophase.wilson.prior import fit_prior
 
 
@@ -26,9 +31,13 @@ class Known:
     @classmethod
     def read(cls, data, labels, model, solvent_fraction):
         prior = fit_prior(read_intensities(data, ReadOptions(labels)).data)
+        return cls.of(prior, read_model(model), solvent_fraction)
+
+    @classmethod
+    def of(cls, prior, model, solvent_fraction):
         crystal = Crystal(prior, solvent_fraction, Budget())
         evidence = crystal.band.evidence
-        factors = structure_factors_with_solvent(read_model(model), evidence.reflections)
+        factors = structure_factors_with_solvent(model, evidence.reflections)
         truth = evidence.e_obs * evidence.d_obs * np.exp(1j * np.angle(factors))
         return cls(crystal, truth.astype("c8"))
 
@@ -87,6 +96,22 @@ def test_a_coiled_coil_whose_helices_are_half_a_turn_out_is_put_right(coil):
     start = half_turned(coil)
     assert coil.correlation(start) < 0.2
     assert coil.correlation(coil.fed_back(start).better) > 0.78
+
+
+def test_a_coiled_coil_along_a_screw_axis_is_not_trusted_in_the_enantiomorph(data_dir):
+    model = read_model(data_dir / "1d7m" / "1D7M.pdb")
+    first, shape = int(model.labels["number"][0]) + 10, Symmetry((50, 50, 50, 90, 90, 120), "P 31")
+    model = aligned(model, range(first, first + 30), shape, 0.78)
+    reflections = Reflections(model.symmetry, model.symmetry.complete_set(3.0))
+    intensities = np.abs(structure_factors_with_solvent(model, reflections)) ** 2
+    data = simulate_merged(model.symmetry, 3.0, CrystalOptions(edge_i_over_sigma=3), 0, intensities)
+    known = Known.of(fit_prior(data.data), model, 0.78)
+    own, other = both_hands(known.crystal.band.evidence.reflections)
+    decoy = known.crystal.fed_back._in_enantiomorph(other, own.candidates(known.truth))
+    z_score = hand_z_score(*(hand.candidates(decoy.posterior.mean) for hand in (own, other)))
+    assert known.correlation(decoy) < 0.5
+    assert z_score < -HELIX_Z  # its helices are as clear as a right map's
+    assert known.correlation(known.fed_back(decoy).better) > 0.78
 
 
 def test_helices_confirm_only_a_map_that_its_children_find_again(coil):

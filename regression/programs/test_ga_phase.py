@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import gemmi
@@ -16,6 +17,7 @@ from libtbx.utils import Sorry
 from infophase.crystal.alignment import Aligner
 from infophase.files.mtz import Column, write_mtz
 from infophase.files.phases import read_phases, read_structure_factors
+from infophase.phasing.verdict import Check, Confidence
 from infophase.programs import simulate
 from infophase.programs.ga_phase import Program
 from infophase.workflows.ga_phase.arrays import ga_phase
@@ -75,6 +77,15 @@ def test_a_blind_solution_is_written_in_its_own_hand_and_a_reference_changes_not
     assert np.array_equal(columns("x_ga_phase.mtz"), columns("out.mtz"), equal_nan=True)
     assert "Sections through" in Path("x_ga_phase.html").read_text()
     assert not Path("out_other_hand.mtz").exists()
+
+
+def test_the_helices_of_an_unconfirmed_blind_map_do_not_settle_its_hand(native, monkeypatch):
+    def doubted(result, *_):
+        return replace(result, verdict=result.verdict.adding(Check(Confidence.PROMISING, "Doubt.")))
+
+    monkeypatch.setattr("infophase.workflows.ga_phase.run.weigh_tncs_rivals", doubted)
+    summary = run(f"{native}.mtz", "solvent_fraction=0.82").summary
+    assert (summary["confidence"], summary["hand"]) == ("promising", "undetermined")
 
 
 def test_both_hands_are_written_while_the_hand_is_open(noise):
