@@ -325,7 +325,14 @@ def test_the_python_call_takes_a_fragment_and_returns_it_placed(crystal):
 
 @pytest.mark.parametrize(
     ("d_min", "fraction", "mode"),
-    [(2.0, None, "helices"), (2.4, None, "solvent"), (2.4, 0.5, "helices"), (2.0, 0.8, "solvent")],
+    [
+        (2.0, None, "helices"),
+        (2.4, None, "solvent"),
+        (2.4, 0.5, "helices"),
+        (2.0, 0.8, "solvent"),
+        (2.0, 0.68, "solvent"),
+        (2.0, 0.62, "helices"),
+    ],
 )
 def test_auto_takes_helices_for_fine_data_of_ordinary_solvent_content(d_min, fraction, mode):
     data = simulate_merged(Symmetry((40, 50, 60, 90, 90, 90), "P 21 21 21"), d_min).data

@@ -22,6 +22,7 @@ from infophase.phasing.experimental.differences import Differences, anomalous_di
 from infophase.workflows.options import checked_options
 
 FAIR_SOLVENT_FRACTION, _AMPLE_SOLVENT_FRACTION = 0.65, 0.7
+_SURER_THAN_HELICES = 0.66  # the solvent fraction from which flat solvent has the better chance
 _OLIGOMER_SOLVENT_FRACTION = 0.55  # what is fair with NCS
 _ASSUMED_SOLVENT_FRACTION, _USUAL_SOLVENT_FRACTION = 0.75, 0.5
 _SOLVENT_RANGE = (0.2, 0.95)
@@ -164,10 +165,12 @@ def _choose(evidence: Evidence, fraction: float | None) -> tuple[Mode, str]:
     if evidence.sources:
         return Mode.IMPROVE, "there are starting phases"
     n_low = evidence.n_low_resolution
-    if n_low > FEW_REFLECTIONS and fraction is not None and fraction >= _AMPLE_SOLVENT_FRACTION:
-        return Mode.SOLVENT, f"the crystal is {fraction:.0%} solvent"
-    if evidence.anomalous is not None and (limit := evidence.anomalous.useful_resolution):
+    usable = (fraction or 0.0) if n_low > FEW_REFLECTIONS else 0.0
+    anomalous = evidence.anomalous if usable < _AMPLE_SOLVENT_FRACTION else None
+    if anomalous is not None and (limit := anomalous.useful_resolution):
         return Mode.ATOMS, f"there is an anomalous signal to {limit:.1f} A"
+    if usable >= _SURER_THAN_HELICES:
+        return Mode.SOLVENT, f"the crystal is {usable:.0%} solvent"
     if (group := _helpful_oligomer(evidence, fraction)) and group.n_copies > 2:
         return Mode.SOLVENT, f"the self-rotation function shows an oligomer of symmetry {group}"
     d_min = evidence.data.reflections.d_spacing.min()
