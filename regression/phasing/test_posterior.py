@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.special import i0e
 
@@ -32,6 +32,7 @@ def by_summation(centric, prediction, error, e_obs, d_obs):
 
 
 @given(st.floats(-2, 2), st.floats(0.15, 0.95), st.floats(0.1, 2.5), st.floats(0, 0.97))
+@example(0.36, 0.68, 1.8, 0.64)  # a broad phase distribution, which one angle cannot stand for
 def test_moments_and_likelihood_match_the_sum(prediction, error, e_obs, d_obs):
     one = np.ones(2, "f4")
     evidence = Evidence(
@@ -43,5 +44,5 @@ def test_moments_and_likelihood_match_the_sum(prediction, error, e_obs, d_obs):
         gain -= by_summation(centric, 0, error, e_obs, d_obs)[3]
         assert found.mean[row] == pytest.approx(mean, abs=3e-3)
         assert found.variance[row] == pytest.approx(variance, abs=5e-3)
-        assert found.from_map.centroid[row] == pytest.approx(centroid, abs=0.03)
+        assert found.from_map.centroid[row] == pytest.approx(centroid, abs=3e-3)
         assert (found.log_likelihood - null.log_likelihood)[row] == pytest.approx(gain, abs=5e-3)

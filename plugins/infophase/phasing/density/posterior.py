@@ -8,13 +8,12 @@ Any experimental ones are added. With c = FOM exp(i PHIB) and g = Dobs v / T,
     <E> = M + g (Ee c - Dobs M),    var(E) = v (1 - g Dobs) + (g Ee)^2 (1 - |c|^2).
 """
 
-from dataclasses import replace
 from functools import cache, cached_property
 
 import numpy as np
 from scipy.special import erf, i0e, i1e
 
-from infophase.core.arrays import Complexes, Floats
+from infophase.core.arrays import Bools, Complexes, Floats
 from infophase.core.bessel import Bessel
 from infophase.core.phase_integral import integrate_phase
 from infophase.core.phases import PhaseProbabilities
@@ -32,6 +31,19 @@ def _fom_table() -> Floats:
     u = np.minimum(np.arange(_TABLE_SIZE + 1) + 0.5, _TABLE_SIZE - 0.5) / _TABLE_SIZE
     both = [Bessel(2 * u / (1 - u), centric).ratio / u for centric in (False, True)]
     return np.concatenate(both, dtype="f4")
+
+
+def _two_point_rule(concentration: Floats, centric: Bools) -> tuple[Floats, Floats]:
+    """Two cosines of the phase error and their weights, each (2, n), that match three moments."""
+    x = np.clip(concentration.astype("f8"), 1e-4, 1e4)  # past these, rounding spoils the moments
+    mean = i1e(x) / i0e(x)
+    square = 1 - mean / x
+    cube = mean - (2 * square - 1) / x
+    variance = square - mean**2
+    skew = (cube - 3 * mean * variance - mean**3) / (2 * variance)
+    reach, side = np.sqrt(variance + skew**2), np.array([[1], [-1]])
+    cosine = np.where(centric, side, np.clip(mean + skew + side * reach, -1, 1))
+    return cosine, (1 + side * np.where(centric, np.tanh(x), -skew / reach)) / 2
 
 
 class PhasePosterior:
@@ -80,19 +92,17 @@ class PhasePosterior:
         """What the prediction and the amplitude say of the true phase, without any experiment's.
 
         `centroid` is that of Ee, and a badly measured reflection's own phase may be better known.
-        Given Ee's phase, E is Gaussian. Two phases that have the right centroid stand for them all.
+        Given Ee's phase, E is Gaussian, and Gauss's two-point rule averages over that phase.
         """
-        evidence = replace(self.evidence, probabilities=None)
-        centroid = PhasePosterior(evidence, self.prediction, self.error).centroid
-        fom = np.minimum(np.abs(centroid), 1)
-        gain, centric = evidence.d_obs * self.error / self._total, evidence.reflections.centric
+        evidence, centric = self.evidence, self.evidence.reflections.centric
+        cosine, chance = _two_point_rule(np.abs(self.concentration), centric)
+        gain = evidence.d_obs * self.error / self._total
         variance = np.maximum(self.error * (1 - gain * evidence.d_obs), 1e-9)
-        side = np.array([[1], [-1]])
-        turn = np.where(centric, side, np.exp(1j * side * np.arccos(fom)))
-        observed = evidence.e_obs * turn * np.exp(1j * np.angle(centroid))
-        mean = self.prediction + gain * (observed - evidence.d_obs * self.prediction)
+        # Phases are measured from the prediction's, about which the answer is symmetric.
+        observed = evidence.e_obs * (cosine + 1j * np.sqrt(1 - cosine**2))
+        mean = (1 - gain * evidence.d_obs) * np.abs(self.prediction) + gain * observed
         x = np.abs(mean) ** 2 / (2 * variance)
-        cosine = np.where(centric, erf(np.sqrt(x)), np.sqrt(np.pi * x / 2) * (i0e(x) + i1e(x)))
-        chance = (1 + side * fom * centric) / 2
-        centroid = (chance * cosine * np.exp(1j * np.angle(mean))).sum(axis=0)
+        given = np.where(centric, erf(np.sqrt(x)), np.sqrt(np.pi * x / 2) * (i0e(x) + i1e(x)))
+        fom = (chance * given * np.cos(np.angle(mean))).sum(axis=0)
+        centroid = fom * np.exp(1j * np.angle(self.prediction))
         return PhaseProbabilities.from_centroids(evidence.reflections, centroid)
