@@ -98,9 +98,9 @@ def race(case, prior, seed):
     """Whether the search reaches the right map in time, and its CPU seconds to the first test."""
     start, ends, test = time.process_time(), [], search.tested
 
-    def timed_test(*given):
+    def timed_test(*given, **named):
         ends.append(time.process_time())
-        return test(*given)
+        return test(*given, **named)
 
     control = Control(Budget.of(RACE_SECONDS, max_generations=99), seed)
     with mock.patch.object(search, "tested", timed_test):
