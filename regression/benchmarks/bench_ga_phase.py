@@ -1,7 +1,7 @@
 """Blind phasing by flat solvent: real and simulated crystals, false solutions, and restarts.
 
-Name sections (real, false, decoys, bundles, restarts, helices, limits, oligomers, libraries) or
-crystals to run only those. All take an hour and three quarters.
+Name sections (real, estimates, false, decoys, bundles, restarts, helices, limits, axes, oligomers,
+libraries) or crystals to run only those. All take two and a quarter hours.
 """
 
 import contextlib
@@ -31,6 +31,7 @@ from infophase.phasing.ab_initio.solvent import search
 from infophase.phasing.ab_initio.solvent.crystal import Crystal, Phased
 from infophase.phasing.ab_initio.solvent.genome import SolventGenome
 from infophase.phasing.ab_initio.solvent.islands import Island
+from infophase.phasing.ab_initio.solvent.oligomer.attempts import clear_oligomer
 from infophase.phasing.control import Budget, Control
 from infophase.phasing.engine import Population
 from infophase.phasing.verdict import Confidence
@@ -74,6 +75,7 @@ MOLECULES = {  # none chose a setting
 OLIGOMERS = {  # the NCS, the solvent fraction, and a seed that chose no setting
     "C4, 60%": (Ncs(4, proper=True), 0.6, 101),
     "C4, 60%, again": (Ncs(4, proper=True), 0.6, 102),
+    "D2, 60%": (Ncs(4, proper=True, dihedral=True), 0.6, 101),
     "C2, 60%": (Ncs(2, proper=True), 0.6, 101),
     "C4, 50%": (Ncs(4, proper=True), 0.5, 101),
     "four unrelated, 60%": (Ncs(4), 0.6, 101),
@@ -143,6 +145,19 @@ def real():
     headings = "crystal, solvent, verdict, map CC, skew Z, hand, generations, CPU s"
     with scratch_folder():
         print_table("Real crystals, whole process", headings.split(", "), rows())
+
+
+def estimates():
+    """The search is not told the solvent fraction. Only a solved map gives an estimate."""
+
+    def row(case):
+        result, cpu = phased(fit_prior(case.read().data), None, 0, 60 * MINUTES)
+        estimate = result.evidence.solvent_fraction
+        verdict, map_cc = result.verdict.confidence.value, correlation(result, case.truth())
+        return case.name, solvent_fraction(case), estimate or "", verdict, map_cc, cpu
+
+    headings = ["crystal", "solvent", "estimate", "verdict", "map CC", "CPU s"]
+    print_table("Without the solvent fraction", headings, map(row, chosen(cases("blind"))))
 
 
 def false():
@@ -252,11 +267,16 @@ def restarts():
     print_table(f"Against restarts, at most {SHORT_SECONDS} s a run", headings, rows())
 
 
-def simulated(model, fraction, seconds, d_min):
-    """The result for this model's data, its map correlation, and the CPU seconds."""
+def prior_and_truth(model, d_min):
     truth, noise = factors_of(model, d_min), CrystalOptions(edge_i_over_sigma=3)
     data = simulate_merged(model.symmetry, d_min, noise, 0, np.abs(truth.values) ** 2).data
-    result, cpu = phased(fit_prior(data), fraction, 0, seconds)
+    return fit_prior(data), truth
+
+
+def simulated(model, fraction, seconds, d_min):
+    """The result for this model's data, its map correlation, and the CPU seconds."""
+    prior, truth = prior_and_truth(model, d_min)
+    result, cpu = phased(prior, fraction, 0, seconds)
     return result, correlation(result, truth), cpu
 
 
@@ -298,6 +318,20 @@ def limits():
     )
 
 
+def axes():
+    """The point group that the self-rotation function names, at 60% solvent."""
+
+    def named(symmetry, name):
+        dihedral = name[0] == "D"
+        ncs = Ncs(int(name[1]) * (1 + dihedral), proper=True, dihedral=dihedral)
+        model = simulate_copies(symmetry, ncs, 0.6, SEEDS[0], b_iso=45).model
+        return str(clear_oligomer(prior_and_truth(model, 2.8)[0]) or "none")
+
+    names = ["C2", "C3", "C4", "C6", "D2", "D3", "D4", "D5"]
+    rows = ([one.symbol, *(named(one, name) for name in names)] for one in symmetries())
+    print_table("Point groups, as named", ["group", *names], rows)
+
+
 def oligomers():
     def row(symmetry):
         yield symmetry.symbol
@@ -330,9 +364,11 @@ def libraries(shape=(72, 72, 120)):
 
 
 if __name__ == "__main__":
+    on_real_data = [real, estimates, false, decoys, bundles, restarts, helices]
     sections = [
-        *([real, false, decoys, bundles, restarts, helices] if data_file("cases.tsv") else []),
+        *(on_real_data if data_file("cases.tsv") else []),
         limits,
+        axes,
         oligomers,
         libraries,
     ]

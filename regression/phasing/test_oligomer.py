@@ -102,6 +102,18 @@ def test_the_self_rotation_gives_the_order_and_the_axis(order):
     assert np.abs(cosines).max() > np.cos(np.radians(1))
 
 
+@pytest.mark.parametrize("order", [2, 3, 4, 5])
+def test_the_self_rotation_gives_every_axis_of_a_dihedral_oligomer(order):
+    symmetry = Symmetry((65, 70, 75, 90, 100, 90), "P 1 21 1")
+    ncs = Ncs(2 * order, proper=True, dihedral=True)
+    assembly = simulate_copies(symmetry, ncs, 0.6, 1, b_iso=45)
+    group = clear_oligomer(fit_prior(measured(assembly.model)[0]))
+    assert str(group) == f"D{order}"
+    found = group.rotations(cartesian_rotations(symmetry) @ group.frame)
+    traces = np.einsum("mkij,nij->mnk", found, assembly.rotations[1:] @ assembly.rotations[0].T)
+    assert traces.max(axis=2).min(axis=1).max() > 1 + 2 * np.cos(np.radians(2))
+
+
 @pytest.mark.parametrize("symmetry", SMALL[:3])
 def test_one_copy_shows_no_oligomer(symmetry):
     assert clear_oligomer(fit_prior(measured(simulate_protein(symmetry, 0.6, 2))[0])) is None

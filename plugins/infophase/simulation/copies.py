@@ -33,6 +33,7 @@ class Ncs:
     proper: bool = False  # a ring about an n-fold axis
     translation: tuple[float, ...] | None = None  # fractional: tNCS, with centres at 0, t, 2t ...
     angle: float = 2.0  # degrees, by which each translated copy is turned from the first
+    dihedral: bool = False  # with `proper`: two rings of half the copies, related by twofold axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +93,9 @@ def _roomy_operators(
     index = np.arange(ncs.n_copies)[:, None]
     axes = Rotation.random(ncs.n_copies, rng).apply([0, 0, 1]) * (index > 0)
     tilts = Rotation.from_rotvec(ncs.angle * axes, degrees=True).as_matrix()
-    ring = Rotation.from_rotvec(2 * np.pi * index / ncs.n_copies * [0, 0, 1]).as_matrix()
+    order = ncs.n_copies // (1 + ncs.dihedral)
+    ring = Rotation.from_rotvec(2 * np.pi * index / order * [0, 0, 1]).as_matrix()
+    ring[order:] *= [1, -1, -1]
     probes = Rotation.random(_N_PROBES, rng).apply([0, 0, radius])
     probes *= np.linspace(0.05, _PROBED, _N_PROBES)[:, None] ** (1 / 3)
 
@@ -103,8 +106,9 @@ def _roomy_operators(
         if ncs.translation is not None:
             return tilts, centres[0] + index * (symmetry.orthogonalization @ ncs.translation)
         if ncs.proper:  # the last centre serves to set the ring's radius
-            arm = radius / np.sin(np.pi / max(ncs.n_copies, 2)) * (0.4 + 0.7 * state[1, -1, 0])
-            return turns[0] @ ring, centres[0] + turns[0] @ ring @ [arm, 0, 0]
+            arm = radius / np.sin(np.pi / max(order, 2)) * (0.4 + 0.7 * state[1, -1, 0])
+            stagger = ncs.dihedral * radius * np.array([0, state[1, -1, 1], 0.8])
+            return turns[0] @ ring, centres[0] + turns[0] @ ring @ np.add(stagger, [arm, 0, 0])
         return turns, centres
 
     def overlap(state: Floats) -> float:

@@ -172,7 +172,7 @@ def _choose(evidence: Evidence, fraction: float | None) -> tuple[Mode, str]:
     if usable >= _SURER_THAN_HELICES:
         return Mode.SOLVENT, f"the crystal is {usable:.0%} solvent"
     if (group := _helpful_oligomer(evidence, fraction)) and group.n_copies > 2:
-        return Mode.SOLVENT, f"the self-rotation function shows an oligomer of symmetry {group}"
+        return Mode.SOLVENT, f"the self-rotation function shows an oligomer, probably {group}"
     d_min = evidence.data.reflections.d_spacing.min()
     fine = d_min <= (_USUAL_HELIX_D_MIN if fraction is None else _FAIR_HELIX_D_MIN)
     symmetry = evidence.data.reflections.symmetry
